@@ -1,0 +1,94 @@
+"""Columns of numbers from delimited text, as people and spreadsheets save it."""
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from nablafit.arrays import Array
+from nablafit.data.text import read_text
+from nablafit.errors import ProblemError, located, nearest, shorten
+
+# The comma comes last so that a single column of decimal commas is not split.
+_SEPARATORS = ("\t", ";", ",")
+_HEADER_WITHIN = 100
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+Row = tuple[int, list[str]]
+"""A line number and the cells on that line."""
+
+
+def read_columns(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> dict[str, Array]:
+    """The named columns of a CSV or TSV file. An empty cell is NaN.
+
+    The header is the first row that holds the required names, which also settles the separator.
+    """
+    with located(str(path)):
+        text = read_text(path)
+        try:
+            header, rows = _split(text, required)
+        except csv.Error as error:
+            raise ProblemError(f"this is not a table ({error}). Save it as CSV.") from None
+        names = [*required, *(name for name in optional if name in header)]
+        for name in names:
+            if header.count(name) > 1:
+                raise ProblemError(f"two columns are called `{name}`. Rename one of them.")
+        for line, cells in rows:
+            if len(cells) > len(header) and any(map(str.strip, cells[len(header) :])):
+                raise ProblemError(f"line {line} has more cells than the header. Look for a stray separator.")
+        columns = {name: _cells(rows, header.index(name)) for name in names}
+        lines = [line for line, _ in rows]
+        if _has_decimal_commas(columns, lines):
+            return {name: _numbers(name, cells, lines, ",") for name, cells in columns.items()}
+        return {name: _numbers(name, cells, lines, ".") for name, cells in columns.items()}
+
+
+def _split(text: str, required: Sequence[str]) -> tuple[list[str], list[Row]]:
+    closest: list[str] = []
+    for separator in _SEPARATORS:
+        reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+        for cells in itertools.islice(reader, _HEADER_WITHIN):
+            header = [cell.strip().removeprefix("#").strip() for cell in cells]
+            if set(required) <= set(header):
+                while not header[-1]:
+                    header.pop()
+                rows = ((reader.line_num, cells) for cells in reader if "".join(cells).strip())
+                return header, [row for row in rows if not row[1][0].startswith("#")]
+            closest = max(closest, header, key=lambda names: (len(set(required) & set(names)), len(names)))
+    missing = next(name for name in required if name not in closest)
+    fix = nearest(missing, closest, f"Start the table with a header row that names {', '.join(required)}.")
+    raise ProblemError(f"there is no column `{missing}`. {fix}")
+
+
+def _cells(rows: list[Row], index: int) -> list[str]:
+    return [cells[index].strip() if index < len(cells) else "" for _, cells in rows]
+
+
+def _has_decimal_commas(columns: dict[str, list[str]], lines: list[int]) -> bool:
+    found = [(line, cell) for cells in columns.values() for line, cell in zip(lines, cells, strict=True) if "," in cell]
+    if found and all(_GROUPED.fullmatch(cell) for _, cell in found):
+        line, cell = found[0]
+        raise ProblemError(
+            f"line {line}: the comma in `{cell}` could mark decimals or thousands. "
+            "Save the numbers with a decimal point and no grouping."
+        )
+    return bool(found)
+
+
+def _numbers(name: str, cells: list[str], lines: list[int], mark: str) -> Array:
+    # Swapping the two marks makes a point among decimal commas, which would group thousands, unreadable.
+    spelling = str.maketrans({"−": "-", "_": "?"} | ({",": ".", ".": ","} if mark == "," else {}))
+    values = np.empty(len(cells))
+    for index, cell in enumerate(cells):
+        try:
+            values[index] = float(cell.translate(spelling) or "nan")
+        except ValueError:
+            raise ProblemError(
+                f"line {lines[index]}, column `{name}`: `{shorten(cell, 40)}` is not a number. "
+                f"Write it like 1234{mark}5, or leave the cell empty."
+            ) from None
+    return values

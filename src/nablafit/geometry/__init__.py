@@ -1,0 +1,1 @@
+"""Domains, and points in them."""

@@ -1,0 +1,1 @@
+"""Networks of the coordinates, and their derivatives."""

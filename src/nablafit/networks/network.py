@@ -1,0 +1,101 @@
+"""A network of the coordinates, in the user's units."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nablafit.arrays import Array, Points, count, take
+from nablafit.networks.features import Feature
+from nablafit.networks.perceptron import Perceptron
+from nablafit.networks.taylor import Channels, channels_for
+from nablafit.notation.symbols import Field, Orders
+
+_CHUNK = 2048
+
+
+class Tangent(NamedTuple):
+    """The perceptron's derivative with respect to its parameters, at `base` and along `direction`.
+
+    This is linear in `direction`, so training it is a linear problem, which one Gauss-Newton step solves.
+    """
+
+    base: Array
+    direction: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """Fields that share their axes, each as `offset + scale * (perceptron(features) + tangent terms)`."""
+
+    fields: tuple[Field, ...]
+    features: tuple[Feature, ...]
+    perceptron: Perceptron
+    parameters: Array
+    offsets: Array
+    scales: Array
+    tangents: tuple[Tangent, ...] = ()
+
+    @property
+    def axes(self) -> tuple[str, ...]:
+        return self.fields[0].axes
+
+    def inputs(self, channels: Channels, points: Points) -> Array:
+        return np.stack([feature.jet(self.axes, channels, points) for feature in self.features])
+
+    def derivative(self, field: Field, orders: Orders, points: Points) -> Array:
+        """One derivative of one field. This needs NumPy alone, so a saved model predicts without compiling."""
+        channels, output = channels_for([orders]), self.fields.index(field)
+        values = np.empty(count(points))
+        for start in range(0, len(values), _CHUNK):
+            part = slice(start, start + _CHUNK)
+            inputs = self.inputs(channels, take(points, part))
+            values[part] = self.perceptron.forward(np, channels, self.parameters, inputs)[output, -1]
+            for tangent in self.tangents:
+                values[part] += self.perceptron.tangent(np, channels, *tangent, inputs)[output, -1]
+        return self.scales[output] * values + (0 if any(orders) else self.offsets[output])
+
+    def rescaled(self, offsets: Mapping[Field, float], scales: Mapping[Field, float]) -> "Network":
+        """The same functions, less any tangent terms, under other offsets and scales."""
+        new_offsets, new_scales = (np.array([table[field] for field in self.fields]) for table in (offsets, scales))
+        parameters = self.parameters.copy()
+        weights, biases = self.perceptron.layers(parameters)[-1]
+        weights *= (self.scales / new_scales)[:, None]
+        biases[:] = (biases * self.scales + (self.offsets - new_offsets)) / new_scales
+        return replace(self, parameters=parameters, offsets=new_offsets, scales=new_scales, tangents=())
+
+
+Networks = tuple[Network, ...]
+
+
+def owner(networks: Sequence[Network], field: Field) -> Network:
+    return next(network for network in networks if field in network.fields)
+
+
+def parameters_of(networks: Networks) -> Array:
+    return np.concatenate([network.parameters for network in networks])
+
+
+def spans(networks: Networks) -> list[slice]:
+    """Where each network's parameters lie in the joint vector."""
+    ends = np.cumsum([0, *(network.perceptron.size for network in networks)]).tolist()
+    return [slice(start, stop) for start, stop in zip(ends, ends[1:], strict=False)]
+
+
+def with_parameters(networks: Networks, parameters: Array, tangents: Sequence[Tangent] = ()) -> Networks:
+    """The networks with new joint parameters and tangent terms."""
+    return tuple(
+        replace(
+            network,
+            parameters=parameters[span],
+            tangents=tuple(Tangent(base[span], direction[span]) for base, direction in tangents),
+        )
+        for network, span in zip(networks, spans(networks), strict=True)
+    )
+
+
+def tangents_of(networks: Networks) -> list[Tangent]:
+    """The tangent terms over the joint parameters."""
+    terms = zip(*(network.tangents for network in networks), strict=True)
+    return [Tangent(*map(np.concatenate, zip(*parts, strict=True))) for parts in terms]

@@ -1,0 +1,130 @@
+"""A multilayer perceptron on a flat vector of parameters, acting on jets.
+
+Arrays of jets have the shape (unit, channel, point): with the points last, every loop over them vectorises.
+"""
+
+import itertools
+from dataclasses import dataclass, replace
+from types import ModuleType
+
+import numpy as np
+
+from nablafit.arrays import AnyArray, Array
+from nablafit.networks.activations import ACTIVATIONS
+from nablafit.networks.taylor import Channels, Jet, compose, multiply, pull_back
+
+Layer = tuple[AnyArray, AnyArray]
+"""Weights of shape (out, in), and biases."""
+
+
+@dataclass(frozen=True)
+class Perceptron:
+    inputs: int
+    hidden: tuple[int, ...]
+    outputs: int
+    activations: tuple[str, ...]
+    """A key of `ACTIVATIONS` for each hidden layer."""
+
+    @property
+    def shapes(self) -> list[tuple[int, int]]:
+        return [(out, into) for into, out in itertools.pairwise((self.inputs, *self.hidden, self.outputs))]
+
+    @property
+    def size(self) -> int:
+        return sum(out * (into + 1) for out, into in self.shapes)
+
+    def layers(self, parameters: AnyArray) -> list[Layer]:
+        """Views of the parameters."""
+        layers, start = [], 0
+        for out, into in self.shapes:
+            middle = start + out * into
+            layers.append((parameters[start:middle].reshape(out, into), parameters[middle : middle + out]))
+            start = middle + out
+        return layers
+
+    def initial(self, rng: np.random.Generator, sharpness: float, loudness: float) -> Array:
+        """Random parameters. `sharpness` scales the first layer, and `loudness` the last."""
+        parameters = np.zeros(self.size)
+        for index, (weights, biases) in enumerate(self.layers(parameters)):
+            weights[:] = rng.normal(size=weights.shape) / np.sqrt(weights.shape[1])
+            if index == len(self.hidden):
+                weights *= loudness
+            elif index:
+                biases[:] = rng.normal(size=biases.shape) * 0.2
+            else:
+                weights *= sharpness
+                # Each unit changes sign at a random point inside the domain.
+                biases[:] = np.sum(weights * rng.uniform(-1, 1, weights.shape), axis=1)
+        return parameters
+
+    def widened(
+        self, parameters: Array, hidden: tuple[int, ...], rng: np.random.Generator, sharpness: float
+    ) -> tuple["Perceptron", Array]:
+        """A wider perceptron with the same output: nothing old listens to the new units yet."""
+        wider = replace(self, hidden=hidden)
+        grown = wider.initial(rng, sharpness, loudness=0)
+        for (weights, biases), (old, old_biases) in zip(wider.layers(grown), self.layers(parameters), strict=True):
+            weights[: len(old)] = 0
+            weights[: len(old), : old.shape[1]] = old
+            biases[: len(old)] = old_biases
+        return wider, grown
+
+    def forward(self, xp: ModuleType, channels: Channels, parameters: AnyArray, inputs: AnyArray) -> AnyArray:
+        return self._pass(xp, channels, parameters, inputs, slopes=False)[0][-1]
+
+    def tangent(
+        self, xp: ModuleType, channels: Channels, parameters: AnyArray, direction: AnyArray, inputs: AnyArray
+    ) -> AnyArray:
+        """The rate at which the outputs change as the parameters move along `direction`."""
+        signals, slopes = self._pass(xp, channels, parameters, inputs, slopes=True)
+        first, *moves = self.layers(direction)
+        change = _affine(first, inputs)
+        for (weights, _), move, signal, slope in zip(self.layers(parameters)[1:], moves, signals[1:], slopes, strict=False):
+            change = _affine(move, signal) + _mix(weights, _stack(xp, multiply(slope, _unstack(channels, change))))
+        return change
+
+    def gradients(
+        self, xp: ModuleType, channels: Channels, parameters: AnyArray, inputs: AnyArray, cotangents: AnyArray
+    ) -> list[AnyArray]:
+        """The gradient of sum(cotangents * outputs) for each point alone, in consecutive (parameter, point) blocks."""
+        signals, slopes = self._pass(xp, channels, parameters, inputs, slopes=True)
+        blocks: list[AnyArray] = []
+        for index, (weights, _) in reversed(list(enumerate(self.layers(parameters)))):
+            outer = sum(cotangents[:, None, k] * signals[index][None, :, k] for k in range(len(channels)))
+            blocks = [xp.reshape(outer, (weights.size, -1)), cotangents[:, 0], *blocks]
+            if index:
+                behind = _unstack(channels, _mix(weights.T, cotangents))
+                cotangents = _stack(xp, pull_back(slopes[index - 1], behind))
+        return blocks
+
+    def _pass(
+        self, xp: ModuleType, channels: Channels, parameters: AnyArray, inputs: AnyArray, slopes: bool
+    ) -> tuple[list[AnyArray], list[Jet]]:
+        """The input of each layer followed by the output, and if asked the jet of each activation's slope."""
+        signals, found = [inputs], []
+        for layer, activation in zip(self.layers(parameters), (*self.activations, None), strict=True):
+            signal = _affine(layer, signals[-1])
+            if activation:
+                jet = _unstack(channels, signal)
+                outer = ACTIVATIONS[activation](xp, signal[:, 0], max(map(sum, channels)) + 1 + slopes)
+                signal = _stack(xp, compose(outer, jet))
+                found += [compose(outer[1:], jet)] if slopes else []
+            signals.append(signal)
+        return signals, found
+
+
+def _mix(weights: AnyArray, jets: AnyArray) -> AnyArray:
+    return (weights @ jets.reshape(len(jets), -1)).reshape(len(weights), *jets.shape[1:])
+
+
+def _affine(layer: Layer, jets: AnyArray) -> AnyArray:
+    weights, biases = layer
+    return _mix(weights, jets) + biases[:, None, None] * np.eye(jets.shape[1], 1)
+
+
+def _unstack(channels: Channels, jets: AnyArray) -> Jet:
+    return {orders: jets[:, index] for index, orders in enumerate(channels)}
+
+
+def _stack(xp: ModuleType, jet: Jet) -> AnyArray:
+    return xp.stack(list(jet.values()), axis=1)

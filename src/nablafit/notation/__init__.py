@@ -1,0 +1,1 @@
+"""Text to symbolic expressions, and symbolic expressions to text and to numbers."""

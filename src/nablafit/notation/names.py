@@ -1,0 +1,73 @@
+"""The names that a problem declares, and the derivatives that can be spelled with them."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from nablafit.errors import ProblemError, located, shorten
+from nablafit.notation.symbols import HIGHEST_ORDER, Field
+from nablafit.notation.syntax import KEYWORDS, NAME
+
+
+def declare_field(text: str) -> Field:
+    """Read a declaration such as "T(x, t)"."""
+    found = re.fullmatch(rf"\s*({NAME})\s*\((\s*{NAME}\s*(?:,\s*{NAME}\s*)*)\)\s*", text)
+    if not found:
+        raise ProblemError(f'`{shorten(text)}` is not a field. Give its name and arguments, as in "u(x, t)".')
+    axes = tuple(axis.strip() for axis in found[2].split(","))
+    if len(set(axes)) < len(axes):
+        raise ProblemError(f"`{shorten(text)}` repeats an argument. List each axis once.")
+    return Field(found[1], axes)
+
+
+@dataclass(frozen=True)
+class Names:
+    """Everything that an expression may mention."""
+
+    axes: tuple[str, ...]
+    space: tuple[str, ...]
+    fields: Mapping[str, Field]
+    vectors: Mapping[str, tuple[str, ...]]
+    constants: Mapping[str, float | str]
+
+    def __post_init__(self) -> None:
+        seen: dict[str, str] = {}
+        tables = {"domain": self.axes, "fields": self.fields, "vectors": self.vectors, "constants": self.constants}
+        for table, names in tables.items():
+            for name in names:
+                with located(table):
+                    self._check(name, seen.get(name))
+                seen[name] = table
+
+    def _check(self, name: str, other_table: str | None) -> None:
+        if not re.fullmatch(NAME, name) or name in KEYWORDS:
+            raise ProblemError(f"`{shorten(name)}` cannot be a name. Use a letter, then letters, digits or `_`.")
+        if other_table:
+            raise ProblemError(f"`{name}` is also declared in `{other_table}`. Rename one of them.")
+        for base, along in self.derivative_readings(name):
+            if set(along) <= {axis for field in self.components(base) for axis in field.axes}:
+                raise ProblemError(f"`{name}` could also mean a derivative of {base}. Rename it.")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter((*self.axes, *self.fields, *self.vectors, *self.constants))
+
+    def components(self, name: str) -> list[Field]:
+        """The fields that a field's or a vector's name stands for."""
+        return [self.fields[part] for part in self.vectors.get(name, (name,))]
+
+    def derivative_readings(self, name: str) -> list[tuple[str, tuple[str, ...]]]:
+        """Each way to read a name such as `u_xx` as a field or vector and the axes to differentiate along."""
+        return [
+            (base, along)
+            for base in (*self.fields, *self.vectors)
+            if name.startswith(f"{base}_")
+            for along in self._spellings(name[len(base) + 1 :], 2 * HIGHEST_ORDER)
+            if along
+        ]
+
+    def _spellings(self, suffix: str, most: int) -> Iterator[tuple[str, ...]]:
+        if not suffix:
+            yield ()
+        for axis in self.axes:
+            if most and suffix.startswith(axis):
+                yield from ((axis, *rest) for rest in self._spellings(suffix[len(axis) :], most - 1))

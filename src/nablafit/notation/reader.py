@@ -1,0 +1,324 @@
+"""Parse trees to symbolic expressions: what each piece of the notation means."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import sympy
+
+from nablafit.errors import ProblemError, located, nearest, shorten
+from nablafit.notation import calculus
+from nablafit.notation.calculus import ALGEBRA, SPACE_OPERATORS, Value, each, kind, value_of
+from nablafit.notation.formula import Formula
+from nablafit.notation.functions import FUNCTIONS, AtMost, Below, Both, Either, Same, Test, Where
+from nablafit.notation.names import Names
+from nablafit.notation.symbols import Expr, FieldValue, axes_in, field_values, number, symbol
+from nablafit.notation.syntax import SUPERSCRIPTS, Node, parse
+
+_PLAIN_DIGITS = str.maketrans(f"⁻{SUPERSCRIPTS}", "-0123456789")
+_RELATIONS: dict[str, Callable[[Expr, Expr], Expr]] = {
+    "<": Below,
+    "<=": AtMost,
+    ">": lambda left, right: Below(right, left),
+    ">=": lambda left, right: AtMost(right, left),
+    "=": Same,
+    "==": Same,
+}
+_CALLABLE = (*FUNCTIONS, *SPACE_OPERATORS, *ALGEBRA, "diff", "where")
+
+
+@dataclass
+class Usage:
+    """What a text used that its expression no longer shows."""
+
+    placed: set[FieldValue] = field(default_factory=set)
+    """Field values whose arguments were written out."""
+    operators: set[str] = field(default_factory=set)
+
+
+@dataclass(frozen=True)
+class Statement:
+    """An equation, by component, and the place written after it."""
+
+    sides: tuple[tuple[Expr, Expr], ...]
+    on: str | None
+    test: Expr | None
+    usage: Usage
+
+
+class Reader:
+    """Reads texts against a problem's names. Constants are replaced by what they stand for."""
+
+    def __init__(self, names: Names) -> None:
+        self.names = names
+        self._constants: dict[str, tuple[Value, Usage]] = {}
+        self._pending: list[str] = []
+        self._usage = Usage()
+
+    def expression(self, text: str | float) -> Value:
+        if isinstance(text, str):
+            return _finite(self._quantity(parse(text, "expression").children[0]))
+        return _finite(value_of(number(text)))
+
+    def scalar(self, text: str | float) -> Expr:
+        return _scalar(self.expression(text))
+
+    def number(self, text: str | float) -> float:
+        value = self.scalar(text)
+        if not value.is_Number:
+            raise ProblemError(f"`{shorten(str(text))}` is not a plain number. Use only numbers and constants here.")
+        return float(value)
+
+    def statement(self, text: str) -> Statement:
+        self._usage = Usage()
+        relation: Any
+        relation, on, test = parse(text, "statement").children
+        if relation.data != "comparison":
+            raise ProblemError("there is no `=`. Write `left = right`, as in `... = 0`.")
+        if len(relation.children) != 3 or relation.children[1] not in ("=", "=="):
+            raise ProblemError("this must have one `=` and no other comparison. Give each equation its own entry.")
+        left, right = (_finite(self._quantity(side)) for side in relation.children[::2])
+        each(lambda *_: 0, left, right)
+        sides = tuple(zip(*(side.flat for side in np.broadcast_arrays(left, right)), strict=True))
+        return Statement(sides, None if on is None else str(on), test and self._test(test), self._usage)
+
+    def constant(self, name: str) -> Value:
+        if name in self._pending:
+            raise ProblemError(f"{' -> '.join([*self._pending, name])} is circular. Give one of them a number.")
+        if name not in self._constants:
+            outer, self._usage = self._usage, Usage()
+            self._pending.append(name)
+            try:
+                with located(f"constants.{name}"):
+                    self._constants[name] = self.expression(self.names.constants[name]), self._usage
+            finally:
+                self._usage = outer
+                self._pending.pop()
+        value, usage = self._constants[name]
+        self._usage.placed |= usage.placed
+        self._usage.operators |= usage.operators
+        return value
+
+    def _quantity(self, node: Any) -> Value:
+        value = self._read(node)
+        if isinstance(value.flat[0], Test):
+            raise ProblemError("a comparison has no value. Use `where(test, a, b)`.")
+        return value
+
+    def _test(self, node: Any) -> Expr:
+        test = _scalar(self._read(node))
+        if not isinstance(test, Test):
+            raise ProblemError("a test must be a comparison, such as `x < 1`.")
+        return test
+
+    def _read(self, node: Node) -> Value:
+        return getattr(self, f"_read_{node.data}")(*node.children)
+
+    def _read_test(self, *parts: Node) -> Value:
+        return _chain(Either, [self._test(part) for part in parts])
+
+    def _read_conjunction(self, *parts: Node) -> Value:
+        return _chain(Both, [self._test(part) for part in parts])
+
+    def _read_comparison(self, *parts: Any) -> Value:
+        sides = [_scalar(self._quantity(part)) for part in parts[::2]]
+        return _chain(Both, [_RELATIONS[sign](*sides[index : index + 2]) for index, sign in enumerate(parts[1::2])])
+
+    def _read_sum(self, *parts: Any) -> Value:
+        terms = [self._read_signed(sign, part) for sign, part in zip(("+", *parts[1::2]), parts[::2], strict=True)]
+        if len({term.shape for term in terms}) > 1:
+            raise ProblemError(f"{' and '.join(sorted(set(map(kind, terms))))} cannot be added. Make the sizes agree.")
+        columns = np.stack(terms, axis=-1).reshape(-1, len(terms))
+        return value_of([sympy.Add(*column) for column in columns]).reshape(terms[0].shape)
+
+    def _read_product(self, first: Node, *parts: Any) -> Value:
+        product = self._quantity(first)
+        for sign, part in zip(parts[::2], parts[1::2], strict=True):
+            factor = self._quantity(part)
+            if factor.ndim and (product.ndim or sign == "/"):
+                raise ProblemError(f"`{sign}` does not join {kind(product)} and {kind(factor)}. Use `dot(a, b)`.")
+            product = each(_folded(lambda a, b, sign=sign: a * b if sign == "*" else a / b), product, factor)
+        return product
+
+    def _read_signed(self, sign: str, operand: Node) -> Value:
+        value = self._quantity(operand)
+        return value_of(-value) if sign == "-" else value
+
+    def _read_power(self, base: Node, exponent: Node) -> Value:
+        return each(_power, self._quantity(base), self._quantity(exponent))
+
+    def _read_superscript(self, base: Node, digits: str) -> Value:
+        return each(_power, self._quantity(base), self._read_number(digits.translate(_PLAIN_DIGITS)))
+
+    def _read_number(self, digits: str) -> Value:
+        return value_of(number(float(digits)))
+
+    def _read_vector(self, *parts: Node) -> Value:
+        entries = [self._quantity(part) for part in parts]
+        if len({entry.shape for entry in entries}) > 1 or entries[0].ndim > 1:
+            raise ProblemError("the entries in `[...]` must all be scalars, or all be rows of one length.")
+        return np.stack(entries)
+
+    def _read_group(self, inner: Node, primes: str | None) -> Value:
+        return self._primed(self._quantity(inner), primes) if primes else self._read(inner)
+
+    def _read_name(self, name: str, primes: str | None) -> Value:
+        value = self._named(str(name))
+        return self._primed(value, primes) if primes else value
+
+    def _named(self, name: str) -> Value:
+        names = self.names
+        if name in names.constants:
+            return self.constant(name)
+        if name in names.axes:
+            return value_of(symbol(name))
+        if name in names.fields:
+            return value_of(names.fields[name].value())
+        if name in names.vectors:
+            return value_of([part.value() for part in names.components(name)])
+        if readings := names.derivative_readings(name):
+            if len(readings) > 1:
+                raise ProblemError(f"`{name}` can be read in more than one way. Write it with `diff`.")
+            base, along = readings[0]
+            return self._derivative(self._named(base), along, f"`{name}`")
+        if name in ("pi", "π"):
+            return value_of(number(math.pi))
+        if name == "normal":
+            return calculus.outward(self._space(name))
+        raise self._undeclared(name)
+
+    def _undeclared(self, name: str) -> ProblemError:
+        base = name.rpartition("_")[0]
+        if base in self.names.fields:
+            fix = f"Nor is it a derivative of {self.names.fields[base]}: check the axis, or add it to the field."
+        elif name in _CALLABLE:
+            fix = f"The function needs brackets: `{name}(...)`."
+        else:
+            fix = nearest(name, self.names, "Give it a value under [constants].")
+        return ProblemError(f"`{shorten(name, 40)}` is not declared. {fix}")
+
+    def _primed(self, value: Value, primes: str) -> Value:
+        axes = set().union(*map(axes_in, value.flat))
+        if len(axes) != 1:
+            raise ProblemError("a prime needs a function of one argument. Name the axis, as in `u_x` or `diff(u, x)`.")
+        return self._derivative(value, (*axes,) * len(primes), "a prime")
+
+    def _derivative(self, value: Value, along: tuple[str, ...], written: str) -> Value:
+        calculus.check_order(len(along))
+        for axis in along:
+            if field_values(*value.flat) and not any(axis in axes_in(entry) for entry in value.flat):
+                raise ProblemError(f"{written} would be zero: nothing in it depends on {axis}. Check the axis.")
+            value = calculus.partial(value, axis)
+        return value
+
+    def _read_call(self, name: str, primes: str | None, *arguments: Node) -> Value:
+        name, names = str(name), self.names
+        if name in names.fields or name in names.vectors or names.derivative_readings(name):
+            at = tuple(_scalar(self._quantity(argument)) for argument in arguments)
+            return each(lambda value: self._placed(value, at), self._read_name(name, primes))
+        if name not in _CALLABLE:
+            if name in names:
+                raise ProblemError(f"`{name}` takes no arguments. For a product, write `{name}*(...)`.")
+            fix = nearest(name, (*names.fields, *_CALLABLE), f"The functions are {', '.join(_CALLABLE)}.")
+            raise ProblemError(f"`{shorten(name, 40)}` is not a field or a function. {fix}")
+        if primes:
+            raise ProblemError(f"`{name}` takes no prime. Write `diff({name}(...), x)`.")
+        if name == "diff":
+            return self._diff(*arguments)
+        if name == "where":
+            _check_count(name, arguments, 3)
+            return each(_where, value_of(self._test(arguments[0])), *map(self._quantity, arguments[1:]))
+        return self._function(name, [self._quantity(argument) for argument in arguments])
+
+    def _function(self, name: str, values: list[Value]) -> Value:
+        function, wanted = (FUNCTIONS | ALGEBRA | SPACE_OPERATORS)[name]
+        if name in ("min", "max") and len(values) > wanted:
+            values = [self._function(name, values[:-1]), values[-1]]
+        _check_count(name, values, wanted)
+        if name in FUNCTIONS:
+            return each(_folded(function), *values)
+        return function(self._space(name), *values) if name in SPACE_OPERATORS else function(*values)
+
+    def _space(self, operator: str) -> tuple[str, ...]:
+        if not self.names.space:
+            raise ProblemError(f"`{operator}` needs space axes. Call them x, y and z, or list them in `space`.")
+        self._usage.operators.add(operator)
+        return self.names.space
+
+    def _diff(self, *arguments: Node) -> Value:
+        value, *rest = map(self._quantity, arguments)
+        axis, order = (*map(_scalar, rest), sympy.S.One, sympy.S.One)[:2]
+        if len(rest) > 2 or not axis.is_Symbol or not order.is_Number or order < 1 or float(order) % 1:
+            raise ProblemError("`diff` takes an expression, an axis and optionally an order, as in `diff(u, x, 2)`.")
+        calculus.check_order(int(order))
+        return self._derivative(value, (axis.name,) * int(order), "`diff`")
+
+    def _placed(self, value: Expr, at: tuple[Expr, ...]) -> Expr:
+        if not isinstance(value, FieldValue):
+            return value
+        if len(at) != len(value.field.axes):
+            raise ProblemError(f"{value.field} is given {len(at)} argument(s). Give it one for each of its axes.")
+        if field_values(*at):
+            raise ProblemError(f"an argument of {value.field} holds a field. For a product, write `*` before `(`.")
+        placed = value.field.value(value.orders, at)
+        self._usage.placed.add(placed)
+        return placed
+
+
+def _check_count(name: str, arguments: Any, wanted: int) -> None:
+    if len(arguments) != wanted:
+        raise ProblemError(f"`{name}` is given {len(arguments)} argument(s). It takes {wanted}.")
+
+
+def _scalar(value: Value) -> Expr:
+    if value.ndim:
+        raise ProblemError(f"{kind(value)} stands where a scalar is needed. Use one component.")
+    return value.item()
+
+
+def _finite(value: Value) -> Value:
+    for entry in value.flat:
+        calculus.check_size(entry)
+        if not all(atom.is_Symbol or (atom.is_real and math.isfinite(atom)) for atom in entry.atoms()):
+            raise ProblemError(
+                "the value is not a finite real number. Look for nan, a division by zero, an overflow, "
+                "or the root or logarithm of a negative number."
+            )
+    return value
+
+
+def _chain(join: type[Test], tests: list[Expr]) -> Value:
+    while len(tests) > 1:
+        tests = [*tests[2:], join(*tests[:2])]
+    return value_of(tests[0])
+
+
+def _folded(function: Callable[..., Expr]) -> Callable[..., Expr]:
+    """The function, but computed in floating point when all of its arguments are numbers."""
+
+    def apply(*arguments: Expr) -> Expr:
+        if sympy.nan in arguments:
+            return sympy.nan
+        if not all(argument.is_Number for argument in arguments):
+            return function(*arguments)
+        slots = [symbol(f"argument {index}") for index in range(len(arguments))]
+        given = {slot.name: np.float64(argument) for slot, argument in zip(slots, arguments, strict=True)}
+        return number(Formula([function(*slots)])(given)[0])
+
+    return apply
+
+
+def _power(base: Expr, exponent: Expr) -> Expr:
+    # A whole exponent must be exact, or a negative base has no real power.
+    if exponent.is_Float and not base.is_Number and abs(exponent) <= 1000 and float(exponent).is_integer():
+        factor, rest = base.as_coeff_Mul()
+        return _folded(sympy.Pow)(factor, exponent) * rest ** int(exponent)
+    return _folded(sympy.Pow)(base, exponent)
+
+
+def _where(test: Expr, first: Expr, second: Expr) -> Expr:
+    if test.free_symbols or field_values(test):
+        return Where(test, first, second)
+    return first if Formula([test])({})[0] else second

@@ -1,0 +1,88 @@
+"""The SymPy nodes that stand for axes, fields and numbers."""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import sympy
+
+Expr = sympy.Expr
+Orders = tuple[int, ...]
+"""How often a derivative is taken along each argument of a field."""
+
+HIGHEST_ORDER = 8
+
+
+def symbol(name: str) -> sympy.Symbol:
+    return sympy.Symbol(name, real=True)
+
+
+def normal(axis: str) -> sympy.Symbol:
+    """The outward normal's component along an axis, under a name that no user can declare."""
+    return symbol(f"normal[{axis}]")
+
+
+def axes_in(expression: Expr) -> set[str]:
+    return {free.name for free in expression.free_symbols}
+
+
+def number(value: float) -> Expr:
+    """A number as a float, so that SymPy never starts exact arithmetic of unbounded size."""
+    if not math.isfinite(value):
+        return sympy.nan
+    return sympy.Integer(int(value)) if value in (-1, 0, 1) else sympy.Float(float(value))
+
+
+@dataclass(frozen=True)
+class Field:
+    """A function to be found."""
+
+    name: str
+    axes: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"{self.name}({', '.join(self.axes)})"
+
+    def value(self, orders: Orders | None = None, at: tuple[Expr, ...] | None = None) -> "FieldValue":
+        """A derivative of the field (by default the field itself), at a place (by default "this point")."""
+        return _node_class(self, orders or (0,) * len(self.axes))(*(at or map(symbol, self.axes)))
+
+    def orders_along(self, axis: str, order: int) -> Orders:
+        return tuple(order * (name == axis) for name in self.axes)
+
+
+class FieldValue(sympy.Function):
+    """One derivative of one field, evaluated at the node's arguments.
+
+    Differentiating gives another such node, so `u_x(1, t)` needs neither `Derivative` nor `Subs`.
+    """
+
+    field: ClassVar[Field]
+    orders: ClassVar[Orders]
+    is_real = True
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        raised = tuple(order + (index == argindex - 1) for index, order in enumerate(self.orders))
+        return self.field.value(raised, self.args)
+
+    def _eval_evalf(self, prec: int) -> None:
+        """Stops SymPy from looking the class's name up in mpmath."""
+
+    @property
+    def place(self) -> dict[str, Expr]:
+        return dict(zip(self.field.axes, self.args, strict=True))
+
+    def order_along(self, axis: str) -> int:
+        return self.orders[self.field.axes.index(axis)] if axis in self.field.axes else 0
+
+
+@functools.cache
+def _node_class(field: Field, orders: Orders) -> Any:
+    return type(f"{field}{orders}", (FieldValue,), {"field": field, "orders": orders})
+
+
+def field_values(*expressions: Expr) -> list[FieldValue]:
+    """The field values in the expressions, in an order that is the same in every process."""
+    found = {value for expression in expressions for value in expression.atoms(FieldValue)}
+    return sorted(found, key=lambda value: (value.field.name, value.orders, str(value.args)))

@@ -1,0 +1,1 @@
+"""Residuals to parameters. Nothing here knows any physics."""

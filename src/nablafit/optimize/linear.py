@@ -1,0 +1,113 @@
+"""Damped linear least squares through a Gram matrix, on all cores."""
+
+import functools
+import os
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import numpy as np
+from scipy.linalg import lapack
+from threadpoolctl import ThreadpoolController
+
+from nablafit.arrays import Array
+from nablafit.X import X
+
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_WORK_PER_THREAD = 1e7
+
+
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_CORES, "nablafit-gram")
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread while any solve runs, and gives the host program its setting back afterwards.
+
+    BLAS's own threads spin after each call and starve XLA's. The threads of our pool sleep instead.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._users:
+                self._limit = ThreadpoolController().limit(limits=1, user_api="blas")
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._limit.restore_original_limits()
+
+
+serial_blas = _SerialBlas()
+
+
+def gram(matrix: Array) -> Array:
+    """`matrix @ matrix.T`. NumPy sends that product to BLAS's `syrk`, and releases the interpreter meanwhile."""
+    size, length = matrix.shape
+    threads = int(min(_CORES, size * size * length / _WORK_PER_THREAD, max(2, 2 * length / size)))
+    if threads < 2:
+        return matrix @ matrix.T
+    first, *rest = np.array_split(matrix, threads, axis=1)
+    others = [_pool().submit(np.matmul, part, part.T) for part in rest]
+    total = first @ first.T
+    for other in others:
+        total += other.result()
+    return total
+
+
+class DampedSolver:
+    """Minimises |J x - b|^2 + damping |x|^2 for any b, through the smaller of J's two Gram matrices.
+
+    `transposed` is J as (parameter, row). The damping is relative to the mean square of J's columns.
+    """
+
+    def __init__(self, transposed: Array) -> None:
+        self.transposed = transposed
+        self._by_rows = transposed.shape[1] < transposed.shape[0]
+        self._wide = transposed.T if self._by_rows else transposed
+        self._gram: Array | None = None
+
+    def factor(self, damping: float) -> bool:
+        """Prepare to solve with this damping. False if rounding has left the matrix indefinite."""
+        if self._gram is None:
+            self._gram = gram(self._wide)
+        matrix = self._gram.copy()
+        matrix.flat[:: len(matrix) + 1] += damping * np.trace(matrix) / len(self.transposed)
+        self._factor, info = lapack.dpotrf(matrix.T, lower=True, clean=False, overwrite_a=True)
+        return bool(info == 0 and np.isfinite(self._factor[-1, -1]))
+
+    def factor_least(self, precise: bool = False) -> bool:
+        """Prepare to solve with as little damping as rounding allows. False if J is not finite.
+
+        `precise` takes the factor from a QR decomposition. That costs several times as much, but it does not
+        square the condition number, and so gains about three digits.
+        """
+        if not precise:
+            return any(self.factor(X("wl", 1e-14) * 10**power) for power in range(8))
+        size = len(self._wide)
+        ridge = np.eye(size, order="F") * (X("ql", 1e-10) * np.linalg.norm(self._wide) / np.sqrt(len(self.transposed)))
+        self._factor = lapack.dtpqrt(0, min(size, 32), ridge, self._wide.T, overwrite_a=True)[0].T
+        self._factor = np.asfortranarray(self._factor)
+        return bool(np.isfinite(self._factor[-1, -1]) and self._factor[-1, -1])
+
+    def solve(self, target: Array) -> Array:
+        if self._by_rows:
+            return self.transposed @ self._divide(target)
+        return self._divide(self.transposed @ target)
+
+    def amplify(self, vector: Array) -> Array:
+        """Stretch a vector of parameters along the directions that the residuals notice least."""
+        return vector - self.solve(vector @ self.transposed) if self._by_rows else self._divide(vector)
+
+    def _divide(self, vector: Array) -> Array:
+        return lapack.dpotrs(self._factor, vector, lower=True)[0]

@@ -1,0 +1,177 @@
+"""A problem: read, checked and turned into terms."""
+
+import os
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from nablafit.data.text import read_text
+from nablafit.errors import ProblemError, located, nearest, shorten
+from nablafit.geometry.box import Box
+from nablafit.notation.names import Names, declare_field
+from nablafit.notation.printing import show
+from nablafit.notation.reader import Reader
+from nablafit.notation.symbols import Field
+from nablafit.problem.reference import Known, read_reference
+from nablafit.problem.schema import Spec, Training, validate
+from nablafit.problem.terms import Term, condition_terms, equation_terms
+
+
+@dataclass(frozen=True, init=False, repr=False, eq=False)
+class Problem:
+    """Differential equations with their domain and conditions.
+
+    The keywords are the keys of a problem file: `fields`, `equations`, `conditions`, `domain`, `constants`,
+    `vectors`, `periodic`, `space`, `reference`, `training` and `title`. Paths are relative to `folder`.
+    A mistake raises `ProblemError`. Printing a problem shows it as understood.
+    """
+
+    spec: Spec
+    folder: Path
+    names: Names
+    domain: Box
+    terms: tuple[Term, ...]
+    reference: Mapping[str, Known]
+
+    def __init__(self, folder: str | os.PathLike[str] = ".", /, **keys: Any) -> None:
+        spec = validate(keys)
+        reader = Reader(_declare(spec))
+        try:
+            for name in spec.constants:
+                reader.constant(name)
+            domain = _read_domain(spec, reader)
+            terms = _read_terms(spec, reader, domain)
+            reference = read_reference(spec.reference, reader, domain, Path(folder))
+        except RecursionError:
+            raise ProblemError("the constants stand in for each other too deeply. Shorten the chain.") from None
+        vars(self).update(
+            spec=spec, folder=Path(folder), names=reader.names, domain=domain, terms=terms, reference=reference
+        )
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Problem":
+        """Read a TOML problem file."""
+        with located(os.fspath(path)):
+            try:
+                keys = tomllib.loads(read_text(Path(path)))
+            except (tomllib.TOMLDecodeError, RecursionError) as error:
+                raise ProblemError(
+                    f"this is not valid TOML: {error}. Text, expressions and names with letters outside a to z "
+                    'need straight double quotes, as in "ρ" = "2*pi"; numbers look like 0.5.'
+                ) from None
+            return cls(Path(path).parent, **keys)
+
+    @property
+    def fields(self) -> tuple[Field, ...]:
+        return tuple(self.names.fields.values())
+
+    def training(self, **overrides: Any) -> Training:
+        """The training settings, with those overrides that are not `None`."""
+        given = {key: value for key, value in overrides.items() if value is not None}
+        settings = self.spec.training.model_dump(exclude_unset=True) | given
+        return validate({**dict(self.spec), "training": settings}).training
+
+    def __str__(self) -> str:
+        reader = Reader(self.names)
+        lines = [self.spec.title] if self.spec.title else []
+        lines += ["fields", *(f"  {field}" for field in self.fields)]
+        lines += [f"  {name} = [{', '.join(parts)}]" for name, parts in self.names.vectors.items()]
+        lines.append("domain")
+        for axis, (low, high) in self.domain.ranges.items():
+            role = "time" if axis == "t" else "space" if axis in self.names.space else "plain coordinate"
+            lines.append(f"  {axis} from {low:.8g} to {high:.8g} ({role}{', periodic' * (axis in self.domain.periodic)})")
+        lines += ["constants"] * bool(self.names.constants)
+        for name in self.names.constants:
+            lines.append(f"  {name} = {', '.join(shorten(show(part), 200) for part in reader.constant(name).flat)}")
+        for name, text in self.entries.items():
+            lines.append(f"{name}: {shorten(text, 200)}")
+            lines += [f"  {_describe(term)}" for term in self.terms if term.name == name]
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        keys = self.spec.model_dump(exclude_defaults=True)
+        return f"Problem({', '.join(f'{key}={value!r}' for key, value in keys.items())})"
+
+    @property
+    def entries(self) -> dict[str, str]:
+        """The text of each equation and condition, by the name of its terms."""
+        lists = {"equation": self.spec.equations, "condition": self.spec.conditions}
+        return {f"{kind} {n}": entry.text for kind, entries in lists.items() for n, entry in enumerate(entries, 1)}
+
+
+def _describe(term: Term) -> str:
+    test = "" if term.place.test is None else f" where {show(term.place.test)}"
+    return f"{shorten(show(term.residual), 300)} = 0{test}"
+
+
+def _require_known(names: Iterable[str], known: Iterable[str], what: str) -> None:
+    known, seen = list(known), set()
+    for name in names:
+        if name not in known:
+            fix = nearest(name, known, f"Those declared are {', '.join(known) or 'none'}.")
+            raise ProblemError(f"`{shorten(name, 40)}` is not {what}. {fix}")
+        if name in seen:
+            raise ProblemError(f"`{name}` is listed twice. Remove one.")
+        seen.add(name)
+
+
+def _declare(spec: Spec) -> Names:
+    with located("fields"):
+        declared = [declare_field(text) for text in spec.fields]
+        fields = {field.name: field for field in declared}
+        _require_known((field.name for field in declared), fields, "a field")
+        for field in declared:
+            _require_known(field.axes, spec.domain, "an axis under [domain]")
+    for axis in spec.domain:
+        if not any(axis in field.axes for field in declared):
+            raise ProblemError(f"domain.{axis}: no field has this axis. Add it to a field's arguments, or remove it.")
+    space = tuple(axis for axis in "xyz" if axis in spec.domain) if spec.space is None else spec.space
+    lists = {"space": (space, spec.domain, "an axis"), "periodic": (spec.periodic, spec.domain, "an axis")}
+    for key, (names, known, what) in lists.items():
+        with located(key):
+            _require_known(names, known, what)
+    for key, names in ({f"vectors.{name}": parts for name, parts in spec.vectors.items()}).items():
+        with located(key):
+            _require_known(names, fields, "a field")
+    with located("training.judge"):
+        _require_known(spec.training.judge or (), fields, "a field")
+    return Names(tuple(spec.domain), space, fields, spec.vectors, spec.constants)
+
+
+def _read_domain(spec: Spec, reader: Reader) -> Box:
+    ranges = {}
+    for axis, ends in spec.domain.items():
+        with located(f"domain.{axis}"):
+            low, high = ranges[axis] = reader.number(ends[0]), reader.number(ends[1])
+            if low >= high:
+                raise ProblemError(f"the range runs from {low:g} to {high:g}. Put the smaller end first.")
+    return Box(ranges, spec.periodic)
+
+
+def _read_terms(spec: Spec, reader: Reader, domain: Box) -> tuple[Term, ...]:
+    terms: list[Term] = []
+    operators: set[str] = set()
+    space = reader.names.space
+    for kind, entries in (("equation", spec.equations), ("condition", spec.conditions)):
+        for index, entry in enumerate(entries, 1):
+            name = f"{kind} {index}"
+            with located(f'{name}, "{shorten(entry.text)}"'):
+                statement = reader.statement(entry.text)
+                operators |= statement.usage.operators
+                if kind == "equation":
+                    terms += equation_terms(name, statement, entry.weight, domain)
+                else:
+                    terms += condition_terms(name, statement, entry.weight, domain, space)
+    governed = {value.field.name for term in terms if term.is_equation for value in term.values}
+    for name in reader.names.fields:
+        if name not in governed:
+            raise ProblemError(f"fields: `{name}` is in no equation, so nothing determines it. Add one, or remove it.")
+    for axis in domain.axes if "lap" in operators else ():
+        if axis not in (*space, "t") and any(value.order_along(axis) for term in terms for value in term.values):
+            raise ProblemError(
+                f"`lap` covers {', '.join(space)} and would leave out {axis}, along which the problem also "
+                f"differentiates. Write the derivatives out, or list {axis} in `space` if it is Cartesian."
+            )
+    return tuple(terms)

@@ -1,0 +1,64 @@
+"""A known answer. It scores and is plotted; training never sees it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from nablafit.arrays import Array, Points, take
+from nablafit.data.tables import read_columns
+from nablafit.errors import ProblemError, located, nearest
+from nablafit.geometry.box import Box
+from nablafit.notation.formula import evaluate
+from nablafit.notation.reader import Reader
+from nablafit.notation.symbols import axes_in, field_values
+
+_SAMPLES = 4001
+
+
+@dataclass(frozen=True)
+class Known:
+    """One field's true values at some points."""
+
+    points: Points
+    values: Array
+
+
+def read_reference(entries: Mapping[str, float | str], reader: Reader, domain: Box, folder: Path) -> dict[str, Known]:
+    fields = reader.names.fields
+    known = {}
+    for name, text in entries.items():
+        with located(f"reference.{name}"):
+            if name in fields:
+                known[name] = _from_expression(name, text, reader, domain.only(fields[name].axes))
+            elif name == "file":
+                known |= _from_file(folder / str(text), list(fields), domain)
+            else:
+                raise ProblemError(f"`{name}` is not a field. {nearest(name, fields, 'Name a field, or `file`.')}")
+    return known
+
+
+def _from_expression(name: str, text: float | str, reader: Reader, box: Box) -> Known:
+    expression = reader.scalar(text)
+    if field_values(expression) or axes_in(expression) - set(box.axes):
+        raise ProblemError(f"this is not a formula for {name}. Use only constants and {', '.join(box.axes)}.")
+    points = box.grid(_SAMPLES) if len(box.axes) == 1 else box.spread(_SAMPLES, np.random.default_rng(0))
+    return _finite_part(points, evaluate(expression, points))
+
+
+def _from_file(path: Path, fields: list[str], domain: Box) -> dict[str, Known]:
+    columns = read_columns(path, domain.axes, fields)
+    points = {axis: columns.pop(axis) for axis in domain.axes}
+    if not columns:
+        raise ProblemError(f"{path} has no column for a field. Name one of them {' or '.join(fields)}.")
+    if len(outside := np.flatnonzero(~domain.contains(points))):
+        raise ProblemError(f"data row {outside[0] + 1} of {path} lies outside the domain. Remove it, or widen the range.")
+    return {name: _finite_part(points, values) for name, values in columns.items()}
+
+
+def _finite_part(points: Points, values: Array) -> Known:
+    finite = np.isfinite(values)
+    if not finite.any():
+        raise ProblemError("this has no finite value in the domain. Correct it, or remove it.")
+    return Known(take(points, finite), values[finite])

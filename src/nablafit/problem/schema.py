@@ -1,0 +1,124 @@
+"""The keys of a problem file, and the messages for keys and values that do not fit them."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from nablafit.errors import ProblemError, nearest, shorten
+
+Sampling = Literal["uniform", "random", "residual", "error", "gradient", "coarse-to-fine"]
+Activation = Literal["tanh", "sine"]
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("a number is needed")
+    return value
+
+
+_Number = Annotated[float, BeforeValidator(_not_boolean)]
+_Whole = Annotated[int, BeforeValidator(_not_boolean)]
+_Positive = Annotated[_Number, Field(gt=0)]
+_Count = Annotated[_Whole, Field(gt=0)]
+_Quantity = _Number | str
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Entry(_Table):
+    """An equation or a condition."""
+
+    text: str
+    weight: _Positive | None = None
+
+
+class Training(_Table):
+    """Optional overrides. What is left as `None` is the product's choice."""
+
+    tolerance: Annotated[_Positive, Field(lt=1)] = 1e-4
+    judge: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
+    time_limit: _Positive = 300.0
+    seed: Annotated[_Whole, Field(ge=0)] = 0
+    optimizer: Literal["gauss-newton", "adam", "lbfgs"] = "gauss-newton"
+    layers: Annotated[tuple[Annotated[_Count, Field(le=1024)], ...], Field(min_length=1, max_length=16)] | None = None
+    activation: Activation | None = None
+    points: Annotated[_Whole, Field(ge=4, le=1_000_000)] | None = None
+    sampling: Sampling = "residual"
+    steps: _Count | None = None
+    learning_rate: _Positive = 1e-3
+    schedule: Literal["constant", "flat-cosine"] = "constant"
+    patience: _Count | None = None
+    min_delta: Annotated[_Number, Field(ge=0)] = 0.0
+    log_every: _Count | None = None
+
+
+_Entries = tuple[Annotated[Entry, BeforeValidator(lambda entry: {"text": entry} if isinstance(entry, str) else entry)], ...]
+
+
+class Spec(_Table):
+    """A problem as it was written."""
+
+    title: str = ""
+    fields: Annotated[tuple[str, ...], Field(min_length=1)]
+    vectors: dict[str, Annotated[tuple[str, ...], Field(min_length=1)]] = {}
+    equations: Annotated[_Entries, Field(min_length=1)]
+    conditions: _Entries = ()
+    periodic: tuple[str, ...] = ()
+    space: tuple[str, ...] | None = None
+    domain: dict[str, tuple[_Quantity, _Quantity]]
+    constants: dict[str, _Quantity] = {}
+    reference: dict[str, _Quantity] = {}
+    training: Training = Training()
+
+
+_SHAPES = {
+    "fields": 'a list such as ["u(x, t)"]',
+    "vectors": 'lists of fields, such as { U = ["u", "v"] }',
+    "equations": 'a list whose entries are text, or { text = "...", weight = 10 }',
+    "conditions": 'a list whose entries are text, or { text = "...", weight = 10 }',
+    "periodic": 'a list of axes, such as ["x"]',
+    "space": 'a list of axes, such as ["x1", "x2"]',
+    "domain": "a table with two finite ends for each axis, such as t = [0, 5]",
+    "constants": "a finite number, or an expression in quotes",
+    "reference": 'an expression in quotes for each field, or file = "..."',
+}
+
+
+def validate(keys: Mapping[str, Any]) -> Spec:
+    _check_strays(keys)
+    try:
+        return Spec.model_validate(keys)
+    except ValidationError as error:
+        # A misspelt key is also a missing one, and the misspelling is the cause.
+        raise _explain(min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")) from None
+
+
+def _check_strays(keys: Mapping[str, Any]) -> None:
+    """TOML files every key below a table's header under that table."""
+    for table in ("domain", "constants", "reference", "training"):
+        entries = keys.get(table)
+        for key, value in entries.items() if isinstance(entries, Mapping) else ():
+            could_be_a_name = isinstance(value, int | float) or key in keys
+            if key in Spec.model_fields and (table == "training" or not could_be_a_name):
+                raise ProblemError(f"`{key}` has slipped under [{table}]. Move it above the first table header.")
+
+
+def _explain(error: Mapping[str, Any]) -> ProblemError:
+    top, *inner = error["loc"]
+    if top in ("domain", "constants", "reference", "vectors"):
+        inner = inner[:1]
+    place = shorten(top + "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in inner))
+    if error["type"] == "extra_forbidden":
+        key = error["loc"][-1]
+        known = (Training if top == "training" else Entry if inner else Spec).model_fields
+        fix = nearest(key, known, f"The keys here are {', '.join(known)}.")
+        if not inner and key in Training.model_fields:
+            fix = "Move it under [training]."
+        return ProblemError(f"{place}: unknown key. {fix}")
+    if error["type"] == "missing" and not inner:
+        return ProblemError(f"`{place}` is missing. Add it, as {_SHAPES[top]}.")
+    fix = f"Write {_SHAPES[top]}" if top in _SHAPES and "weight" not in inner else error["msg"]
+    return ProblemError(f"{place}: {shorten(repr(error['input']), 60)} cannot be used. {fix}.")

@@ -1,0 +1,1 @@
+"""Terms and networks to scaled residuals and their Jacobian."""

@@ -1,0 +1,104 @@
+"""How large fields and residuals are, so that a problem trains alike in any units."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from nablafit.arrays import Array, count, rms
+from nablafit.geometry.box import Box
+from nablafit.notation.symbols import Field, FieldValue, Orders
+from nablafit.problem.terms import Term
+from nablafit.residuals.system import Block
+from nablafit.X import X
+
+Slopes = Mapping[FieldValue, Array]
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Each field's offset and scale on a box, and the sizes that its derivatives were seen to have."""
+
+    box: Box
+    offsets: Mapping[Field, float]
+    scales: Mapping[Field, float]
+    seen: Mapping[tuple[Field, Orders], float] = field(default_factory=dict)
+
+    def size(self, value: FieldValue) -> float:
+        gentlest = self.scales[value.field] * _per_length(value, self.box)
+        return max(gentlest, self.seen.get((value.field, value.orders), 0.0))
+
+    def weigh(self, term: Term, slopes: Slopes) -> Array | float:
+        """Divide each residual by how much it would change if the fields changed by their own size."""
+        if term.weight is not None:
+            return np.sqrt(term.weight)
+        sizes = _combined(slopes, self.size)
+        # Slopes that vanish at some points must not give those points all the weight.
+        typical = float(np.median(sizes)) or float(np.max(sizes)) or 1.0
+        return (1.0 if term.is_equation else X("cw", 1.0)) / np.maximum(sizes, typical)
+
+
+def _per_length(value: FieldValue, box: Box) -> float:
+    rate = 1.0
+    for axis, order in zip(value.field.axes, value.orders, strict=True):
+        rate *= ((2 * np.pi if axis in box.periodic else 2) / box.length(axis)) ** order
+    return rate
+
+
+def _combined(slopes: Slopes, size: Callable[[FieldValue], float]) -> Array:
+    total = np.zeros(1)
+    for value, slope in slopes.items():
+        total = np.hypot(total, np.nan_to_num(slope, posinf=0, neginf=0) * size(value))
+    return total
+
+
+def _at_rest(blocks: Sequence[Block], offsets: Mapping[Field, float]) -> Iterable[tuple[Term, Array, Slopes]]:
+    """Each term with its residual and slopes, if every field were constant at its offset."""
+    for block in blocks:
+        size = count(block.points)
+        values = {value: np.full(size, 0.0 if any(value.orders) else offsets[value.field]) for value in block.form.values}
+        found = block.form.residuals(block.points, values), block.form.slopes(block.points, values)
+        yield from zip(block.terms, *found, strict=True)
+
+
+def _balancing(load: Array, slopes: Slopes, own: Field, box: Box) -> float:
+    """The scale at which one field's part of a term would be as large as `load`; 0 if there is none."""
+    lever = _combined(slopes, lambda value: _per_length(value, box) * (value.field == own))
+    with np.errstate(all="ignore"):
+        needed = load / np.maximum(lever, np.median(lever))
+    return rms(np.nan_to_num(needed, posinf=0, neginf=0))
+
+
+def natural_scales(terms: Iterable[tuple[Term, Slopes]], scaling: Scaling) -> dict[Field, float]:
+    """For each field, the least scale at which it matters in an equation beside the other fields; else 0."""
+    found: dict[Field, list[float]] = {own: [] for own in scaling.scales}
+    for term, slopes in terms:
+        for own in {value.field for value in slopes} if term.is_equation else ():
+            others = _combined({value: slope for value, slope in slopes.items() if value.field != own}, scaling.size)
+            found[own].append(_balancing(others, slopes, own, scaling.box))
+    return {own: min(filter(None, scales), default=0.0) for own, scales in found.items()}
+
+
+def first_scaling(fields: Sequence[Field], blocks: Sequence[Block], box: Box) -> Scaling:
+    """Offsets and scales before any training: from the conditions, then by balancing terms against each other."""
+    offsets = _prescribed_means(fields, blocks)
+    resting = list(_at_rest(blocks, offsets))
+    scales = {own: max(_balancing(load, slopes, own, box) for _, load, slopes in resting) for own in fields}
+    for _ in fields:
+        natural = natural_scales(((term, slopes) for term, _, slopes in resting), Scaling(box, offsets, scales))
+        scales = {own: scales[own] or natural[own] for own in fields}
+    return Scaling(box, offsets, {own: max(scales[own], 1e-9 * abs(offsets[own])) or 1.0 for own in fields})
+
+
+def _prescribed_means(fields: Sequence[Field], blocks: Sequence[Block]) -> dict[Field, float]:
+    """The mean value that conditions give each field. Those that give it outright count before the rest."""
+    outright: dict[Field, list[float]] = {own: [] for own in fields}
+    implied: dict[Field, list[float]] = {own: [] for own in fields}
+    for term, residuals, slopes in _at_rest(blocks, dict.fromkeys(fields, 0.0)):
+        plain = [value for value in slopes if not any(value.orders)]
+        if len(plain) == 1 and not term.is_equation:
+            with np.errstate(all="ignore"):
+                mean = float(np.mean(-residuals / slopes[plain[0]]))
+            if np.isfinite(mean):
+                (outright if len(slopes) == 1 else implied)[plain[0].field].append(mean)
+    return {own: float(np.mean(outright[own] or implied[own] or 0.0)) for own in fields}

@@ -1,0 +1,198 @@
+"""Blocks of residuals over the parameters of some networks: what the optimizer sees."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nablafit.arrays import AnyArray, Array, Points, count
+from nablafit.networks.network import Network, Networks, Tangent, parameters_of, spans, tangents_of
+from nablafit.networks.taylor import Channels
+from nablafit.notation.formula import locate
+from nablafit.notation.symbols import Expr, Field, FieldValue
+from nablafit.problem.terms import Term
+from nablafit.residuals.kernels import kernels
+from nablafit.residuals.linearization import Linearization, linearization
+
+Weigh = Callable[[Term, Points, Mapping[FieldValue, Array]], Array | float]
+"""The factor on a term's residual at each point, given the term's slopes there."""
+
+
+@dataclass(frozen=True)
+class Block:
+    """Terms that are evaluated at the same points. The points may carry further columns that the terms name."""
+
+    terms: tuple[Term, ...]
+    points: Points
+
+    @property
+    def form(self) -> Linearization:
+        return linearization(*(term.residual for term in self.terms))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.terms), count(self.points)
+
+
+class Feed:
+    """One network's inputs for a list of blocks, and where each field value is found among its outputs.
+
+    A site is a list of arguments: `u(0, t) = u(1, t)` has two, and most terms have one.
+    """
+
+    def __init__(self, network: Network, channels: Channels, blocks: Sequence[Block]) -> None:
+        self.network, self.channels = network, channels
+        self.sites: list[dict[tuple[Expr, ...], slice]] = []
+        self.addresses: list[dict[FieldValue, tuple[int, int, slice]]] = []
+        located: list[Points] = [{axis: np.empty(0) for axis in network.axes}]
+        end = 0
+        for block in blocks:
+            sites: dict[tuple[Expr, ...], slice] = {}
+            addresses = {}
+            for value in block.form.values:
+                if value.field in network.fields:
+                    if value.args not in sites:
+                        located.append(locate(value, block.points))
+                        sites[value.args] = slice(end, end := end + block.shape[1])
+                    addresses[value] = network.fields.index(value.field), channels.index(value.orders), sites[value.args]
+            self.sites.append(sites)
+            self.addresses.append(addresses)
+        points = {axis: np.concatenate([part[axis] for part in located]) for axis in network.axes}
+        self.inputs = network.inputs(channels, points)
+
+    def jets(self, outputs: AnyArray) -> AnyArray:
+        """The perceptron's outputs in the user's units."""
+        offsets = self.network.offsets[:, None, None] * np.eye(len(self.channels), 1)
+        return outputs * self.network.scales[:, None, None] + offsets
+
+
+
+class System:
+    """Residuals in the order block, term, point. The sum of a term's squares is its weighted mean square.
+
+    The weights are set once, at the networks' own parameters. Without `weigh` the residuals are left as they are.
+    """
+
+    def __init__(
+        self, networks: Networks, channels: Sequence[Channels], blocks: Sequence[Block], weigh: Weigh | None = None
+    ) -> None:
+        self.networks, self.blocks = networks, blocks
+        self.feeds = [Feed(network, own, blocks) for network, own in zip(networks, channels, strict=True)]
+        self._forms = [block.form for block in blocks]
+        self._spans = spans(networks)
+        self._kernels = [kernels(feed.network.perceptron, feed.channels) for feed in self.feeds]
+        self._inputs = [kernel.split(feed.inputs) for kernel, feed in zip(self._kernels, self.feeds, strict=True)]
+        self._starts = np.cumsum([0, *(np.prod(block.shape) for block in blocks)]).tolist()
+        self._row_inputs: dict[tuple[int, int], list[Array]] = {}
+        self._last: tuple[Array, Sequence[Tangent], list[Array]] | None = None
+        self._tangents = tangents_of(networks)
+        self.parameters = parameters_of(networks)
+        self.weights = np.ones(self._starts[-1])
+        if weigh:
+            self._set_weights(weigh)
+
+    def _set_weights(self, weigh: Weigh) -> None:
+        parts = zip(self.blocks, self.by_block(self.weights), self.slopes(self.parameters), strict=True)
+        for block, weights, slopes in parts:
+            for term, row, own in zip(block.terms, weights, slopes, strict=True):
+                row[:] = weigh(term, block.points, own) / np.sqrt(len(row))
+
+    def by_block(self, rows: Array) -> list[Array]:
+        """Views of a vector over the rows, each as (term, point)."""
+        ends = zip(self.blocks, self._starts, self._starts[1:], strict=False)
+        return [rows[start:stop].reshape(block.shape) for block, start, stop in ends]
+
+    def losses(self, residuals: Array) -> dict[str, float]:
+        """The sum of squares under each name."""
+        losses: dict[str, float] = {}
+        for block, rows in zip(self.blocks, self.by_block(residuals), strict=True):
+            for term, row in zip(block.terms, rows, strict=True):
+                losses[term.name] = losses.get(term.name, 0.0) + float(row @ row)
+        return losses
+
+    def _jets(self, parameters: Array, tangents: Sequence[Tangent] | None) -> list[Array]:
+        tangents = self._tangents if tangents is None else tangents
+        # The last answer is kept, since an accepted step is asked about again.
+        if self._last is None or self._last[0] is not parameters or self._last[1] is not tangents:
+            jets = []
+            for feed, kernel, inputs, span in zip(self.feeds, self._kernels, self._inputs, self._spans, strict=True):
+                own = [Tangent(base[span], direction[span]) for base, direction in tangents]
+                jets.append(feed.jets(kernel.forward(parameters[span], own, inputs)) if inputs else np.empty(0))
+            self._last = parameters, tangents, jets
+        return self._last[2]
+
+    def pick(self, jets: Sequence[AnyArray]) -> list[dict[FieldValue, AnyArray]]:
+        """Each block's field values, from each network's jets."""
+        pairs = list(zip(self.feeds, jets, strict=True))
+        return [
+            {value: own[address] for feed, own in pairs for value, address in feed.addresses[index].items()}
+            for index in range(len(self.blocks))
+        ]
+
+    def values(self, parameters: Array, tangents: Sequence[Tangent] | None = None) -> list[dict[FieldValue, Array]]:
+        """Each block's field values, by default with the networks' own tangent terms."""
+        return self.pick(self._jets(parameters, tangents))
+
+    def field_samples(self) -> dict[Field, Array]:
+        """Each field's value at all the points."""
+        pairs = zip(self.networks, self._jets(self.parameters, None), strict=True)
+        return {
+            field: jets[index, 0, : feed.inputs.shape[-1]]
+            for feed, (network, jets) in zip(self.feeds, pairs, strict=True)
+            for index, field in enumerate(network.fields)
+        }
+
+    def residuals(self, parameters: Array, tangents: Sequence[Tangent] | None = None) -> Array:
+        parts = zip(self._forms, self.blocks, self.values(parameters, tangents), strict=True)
+        rows = [form.residuals(block.points, values).ravel() for form, block, values in parts]
+        return self.weights * np.concatenate(rows)
+
+    def linearize(self, parameters: Array) -> tuple[Array, Array]:
+        return self.residuals(parameters), self.tangents(parameters, [parameters])
+
+    def tangents(self, parameters: Array, bases: Sequence[Array]) -> Array:
+        """The terms, linearized at `parameters`, applied to the networks' tangent functions at each of `bases`.
+
+        The result is (function, row). With the parameters themselves as the only base, it is the Jacobian.
+        """
+        slopes = self.slopes(parameters)
+        matrix = np.empty((len(bases), len(parameters), len(self.weights)))
+        for index, (feed, kernel, span) in enumerate(zip(self.feeds, self._kernels, self._spans, strict=True)):
+            for turn in range(max(1, *map(len, feed.sites))):
+                inputs, cotangents = self._inputs_by_row(index, turn), self._cotangents(feed, turn, slopes)
+                for base, out in zip(bases, matrix[:, span], strict=True):
+                    earlier = out.copy() if turn else None
+                    kernel.gradients(base[span], inputs, cotangents, out)
+                    if earlier is not None:
+                        out += earlier
+        return matrix.reshape(-1, len(self.weights))
+
+    def slopes(self, parameters: Array) -> list[list[dict[FieldValue, Array]]]:
+        parts = zip(self._forms, self.blocks, self.values(parameters), strict=True)
+        return [form.slopes(block.points, values) for form, block, values in parts]
+
+    def _inputs_by_row(self, index: int, turn: int) -> list[Array]:
+        """A network's inputs at each row's site number `turn`; zeros for a row with fewer sites."""
+        if (index, turn) not in self._row_inputs:
+            feed = self.feeds[index]
+            inputs = np.zeros((*feed.inputs.shape[:2], len(self.weights)))
+            for block, start, sites in zip(self.blocks, self._starts, feed.sites, strict=False):
+                for site in list(sites.values())[turn : turn + 1]:
+                    repeated = np.tile(feed.inputs[..., site], len(block.terms))
+                    inputs[..., start : start + repeated.shape[-1]] = repeated
+            self._row_inputs[index, turn] = self._kernels[index].split(inputs)
+        return self._row_inputs[index, turn]
+
+    def _cotangents(self, feed: Feed, turn: int, slopes: list[list[dict[FieldValue, Array]]]) -> Array:
+        cotangents = np.zeros((len(feed.network.fields), len(feed.channels), len(self.weights)))
+        for block, start, sites, addresses, own in zip(
+            self.blocks, self._starts, feed.sites, feed.addresses, slopes, strict=False
+        ):
+            size, site = block.shape[1], list(sites)[turn : turn + 1]
+            for number, term_slopes in enumerate(own):
+                rows = slice(start + number * size, start + (number + 1) * size)
+                for value, slope in term_slopes.items():
+                    if value in addresses and value.args in site:
+                        output, channel, _ = addresses[value]
+                        cotangents[output, channel, rows] = slope * feed.network.scales[output]
+        return cotangents * self.weights

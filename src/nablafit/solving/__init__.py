@@ -1,0 +1,1 @@
+"""`solve`: a problem to a trained network of the coordinates."""

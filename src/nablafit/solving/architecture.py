@@ -1,0 +1,67 @@
+"""The networks for a window: their size, their growth, and their start from another window's."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nablafit.geometry.box import Box
+from nablafit.networks.features import Feature, axis_features
+from nablafit.networks.network import Network, Networks
+from nablafit.networks.perceptron import Perceptron
+from nablafit.residuals.scaling import Scaling
+from nablafit.solving.run import Run
+from nablafit.X import X
+
+_GROWTH = 1.35
+_SHARPNESS = X("sh", 1.5)
+
+
+def _hidden(run: Run, size: int) -> tuple[int, ...]:
+    if run.settings.layers:
+        return run.settings.layers
+    dimension, fields = run.formulation.dimension, len(run.formulation.fields)
+    width, depth = X("ode", (8, 2)) if dimension == 1 else X("pde", (12, 3))
+    return (round((width + 2 * (fields // 3)) * _GROWTH**size),) * depth
+
+
+def _features(run: Run, box: Box) -> tuple[Feature, ...]:
+    seams = (seam for seam in run.formulation.seams if seam.axis in box.axes)
+    return (*axis_features(box), *(feature for seam in seams for feature in seam.features(run.formulation.domain)))
+
+
+def fresh(run: Run, scaling: Scaling, size: int = 0) -> Networks:
+    """Random networks that lie close to the offsets. `size` counts how often they have grown."""
+    hidden, chosen = _hidden(run, size), run.settings.activation
+    # Sines in the first layer serve waves, and tanh behind them serves fronts.
+    activations = tuple(chosen or ("tanh" if index >= X("sines", 1) else "sine") for index in range(len(hidden)))
+    networks = []
+    for family in run.formulation.families:
+        features = _features(run, scaling.box.only(family[0].axes))
+        perceptron = Perceptron(len(features), hidden, len(family), activations)
+        parameters = perceptron.initial(run.rng, _SHARPNESS, X("loud", 0.1))
+        offsets, scales = (np.array([table[own] for own in family]) for table in (scaling.offsets, scaling.scales))
+        networks.append(Network(family, features, perceptron, parameters, offsets, scales))
+    return tuple(networks)
+
+
+def grown(run: Run, networks: Networks, size: int) -> Networks:
+    """The same functions, less their tangent terms, with more units."""
+    wider = [net.perceptron.widened(net.parameters, _hidden(run, size), run.rng, 2 * _SHARPNESS) for net in networks]
+    return tuple(
+        replace(network, perceptron=perceptron, parameters=parameters, tangents=())
+        for network, (perceptron, parameters) in zip(networks, wider, strict=True)
+    )
+
+
+def carried(run: Run, networks: Networks, box: Box) -> Networks:
+    """The same functions, less their tangent terms, with their inputs scaled to another window."""
+    moved = []
+    for network in networks:
+        features, parameters = _features(run, box.only(network.axes)), network.parameters.copy()
+        weights, biases = network.perceptron.layers(parameters)[0]
+        for column, old, new in zip(weights.T, network.features, features, strict=True):
+            if old != new:
+                biases += column * (new.origins[0] - old.origins[0]) / old.units[0]
+                column *= new.units[0] / old.units[0]
+        moved.append(replace(network, features=features, parameters=parameters, tangents=()))
+    return tuple(moved)

@@ -1,0 +1,62 @@
+"""What the symbols of a problem say about how to train it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from nablafit.geometry.box import Box
+from nablafit.networks.taylor import Channels, channels_for
+from nablafit.notation.symbols import Field, FieldValue, symbol
+from nablafit.problem.problem import Problem
+from nablafit.problem.terms import Term
+from nablafit.solving.seams import Seam, find_seams
+
+
+@dataclass(frozen=True)
+class Formulation:
+    domain: Box
+    terms: tuple[Term, ...]
+    families: tuple[tuple[Field, ...], ...]
+    """The fields, grouped by their axes. Each group gets one network."""
+    channels: tuple[Channels, ...]
+    """The derivatives that the terms need of each network."""
+    time: str | None
+    """The axis along which the problem can be solved one window after another, if there is one."""
+    state: tuple[FieldValue, ...]
+    """What one window hands over to the next."""
+    seams: tuple[Seam, ...]
+
+    @property
+    def fields(self) -> tuple[Field, ...]:
+        return tuple(field for family in self.families for field in family)
+
+    @property
+    def dimension(self) -> int:
+        return len(self.domain.axes)
+
+
+def formulate(problem: Problem) -> Formulation:
+    domain, terms = problem.domain, problem.terms
+    by_axes = dict.fromkeys(field.axes for field in problem.fields)
+    families = tuple(tuple(field for field in problem.fields if field.axes == axes) for axes in by_axes)
+    values = [value for term in terms for value in term.values]
+    channels = tuple(channels_for(value.orders for value in values if value.field in family) for family in families)
+    time = "t" if "t" in domain.axes else domain.axes[0] if len(domain.axes) == 1 else None
+    if time is None or not (state := _state(terms, problem.fields, domain, time)):
+        return Formulation(domain, terms, families, channels, None, (), ())
+    return Formulation(domain, terms, families, channels, time, state, find_seams(terms, domain, time))
+
+
+def _state(terms: Sequence[Term], fields: Sequence[Field], domain: Box, time: str) -> tuple[FieldValue, ...]:
+    """The values that fix the future; none unless every term holds either at the start or at each instant alone."""
+    if time in domain.periodic or any(time not in field.axes for field in fields):
+        return ()
+    start = domain.ranges[time][0]
+    orders = dict.fromkeys(fields, 0)
+    for term in terms:
+        instants = {value.place[time] for value in term.values}
+        if instants == {symbol(time)}:
+            for value in term.values:
+                orders[value.field] = max(orders[value.field], value.order_along(time))
+        elif not all(at.is_Number and abs(float(at) - start) <= domain.rounding(time) for at in instants):
+            return ()
+    return tuple(field.value(field.orders_along(time, k)) for field, order in orders.items() for k in range(order))

@@ -1,0 +1,74 @@
+"""The second stage of training: tangent terms, which are linear in their weights.
+
+Steps on all weights must stay short because the network is curved in them. Tangent terms take the whole step at
+once. Each level adds more of them and more points, and is the witness of the level before.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nablafit.networks.network import Tangent, tangents_of, with_parameters
+from nablafit.optimize.linear import DampedSolver
+from nablafit.solving.run import Run
+from nablafit.solving.sampling import Survey
+from nablafit.solving.shaping import Fit
+from nablafit.verdict.witness import Space, Witness
+from nablafit.X import X
+
+_ROWS_PER_FUNCTION = X("wn", 3)
+_SURVEY_POINTS = 20_000
+_JITTER = X("pert", 0.1)
+
+
+@dataclass(frozen=True)
+class Refinement:
+    fit: Fit
+    witness: Witness
+
+
+def refine(run: Run, fit: Fit, terms: int, coarser: Fit, target: float) -> Refinement | None:
+    """Train `terms` tangent terms, the ones that `fit` has among them. None if its residuals are not finite."""
+    window, scaling, networks = fit.survey.window, fit.survey.scaling, fit.networks
+    counts = window.counts(_ROWS_PER_FUNCTION * terms * fit.size)
+    survey = fit.survey if tangents_of(networks) else _survey(run, fit, networks, counts)
+    blocks = run.sampler.extend(fit.blocks, counts, survey, coarser.networks)
+    system = window.system(networks, blocks, scaling)
+    parameters, tangents = system.parameters, tangents_of(networks)
+    while len(tangents) < terms:
+        # Weights near the trained ones give new functions that vary where the solution does.
+        base = parameters * (1 + _JITTER * run.rng.normal(size=len(parameters)) * bool(tangents))
+        tangents.append(Tangent(base, np.zeros(len(parameters))))
+    bases = [tangent.base for tangent in tangents]
+    residuals = system.residuals(parameters)
+    solver = DampedSolver(system.tangents(parameters, bases))
+    if not np.isfinite(residuals).all() or not solver.factor_least(precise=target < X("prec", 1e-7) or terms * fit.size < 400):
+        return None
+
+    def corrected(by: np.ndarray) -> list[Tangent]:
+        return [Tangent(base, old + new) for (base, old), new in zip(tangents, by.reshape(terms, -1), strict=True)]
+
+    # Further steps with the same factor take up the equations' curvature, and what the damping held back.
+    correction = solver.solve(-residuals)
+    residuals = system.residuals(parameters, corrected(correction))
+    for _ in range(X("chord", 3)):
+        trial = correction + solver.solve(-residuals)
+        found = system.residuals(parameters, corrected(trial))
+        gain = np.linalg.norm(found) / np.linalg.norm(residuals)
+        if gain < 1:
+            correction, residuals = trial, found
+        if not gain < 0.7:
+            break
+    run.log(system.losses(residuals))
+    refined = with_parameters(networks, parameters, corrected(correction))
+    witness = Witness(Space(networks, run.formulation.channels, bases), system, solver, correction)
+    return Refinement(Fit(blocks, _survey(run, fit, refined, counts), fit.damping), witness)
+
+
+def _survey(run: Run, fit: Fit, networks, counts) -> Survey:
+    """A survey dense enough to find narrow features, whichever window they fall in."""
+    window, time = fit.survey.window, run.formulation.time
+    share = window.box.length(time) / run.formulation.domain.length(time) if time else 1.0
+    dense = [max(X("pool", 3) * size, least) for size, least in zip(counts, window.counts(_SURVEY_POINTS * share), strict=True)]
+    sizes = [size if source.place.free else 1 for size, source in zip(dense, window.sources, strict=True)]
+    return Survey(window, networks, fit.survey.scaling, window.draw(sizes, run.rng))

@@ -1,0 +1,157 @@
+"""Where a diffusing field starts with a jump or a kink, as in a quench or under a flux that is switched on.
+
+No smooth network fits the layer that grows from such a place, so its known shape becomes one of the inputs.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import sympy
+
+from nablafit.arrays import Array, Points
+from nablafit.geometry.box import Box
+from nablafit.networks.features import Feature
+from nablafit.notation.breaks import breakpoints
+from nablafit.notation.formula import evaluate
+from nablafit.notation.symbols import Expr, Field, FieldValue, field_values, symbol
+from nablafit.problem.terms import Term
+from nablafit.residuals.linearization import slope
+from nablafit.X import X
+
+_MISMATCH = 1e-7
+Starts = Mapping[Field, Expr]
+
+
+@dataclass(frozen=True)
+class Seam:
+    axis: str
+    position: float
+    time: str
+    diffusivity: float
+    roughness: int
+    """2 for a jump in the value, 1 for one in the slope, 0 for one in the curvature."""
+
+    def features(self, domain: Box) -> tuple[Feature, ...]:
+        ring = self.axis in domain.periodic
+        unit = domain.length(self.axis) / (np.pi if ring else 1)
+        origins, units = (self.position, domain.ranges[self.time][0]), (unit, unit**2 / (4 * self.diffusivity))
+        kinds = ("kink",) if self.roughness == 1 and X("onlykink", 1) else ("step", "kink")
+        return tuple(Feature("ring-" * ring + kind, (self.axis, self.time), origins, units) for kind in kinds)
+
+    def allowance(self, points: Points, domain: Box) -> Array | float:
+        """A factor that keeps residuals bounded toward the seam, where the terms themselves grow without bound."""
+        if not {self.axis, self.time} <= points.keys():
+            return 1.0
+        length, distance = domain.length(self.axis), np.abs(points[self.axis] - self.position)
+        if self.axis in domain.periodic:
+            distance = np.minimum(distance, length - distance)
+        age = points[self.time] - domain.ranges[self.time][0] + distance**2 / (4 * self.diffusivity)
+        mature = min(domain.length(self.time), length**2 / (4 * self.diffusivity)) * X("mat", 0.1)
+        return np.minimum(1, age / mature) ** (self.roughness / 2)
+
+
+def find_seams(terms: Sequence[Term], domain: Box, time: str) -> tuple[Seam, ...]:
+    starts = dict(_given(terms, time))
+    seams: dict[tuple[str, float], Seam] = {}
+    for field, start in starts.items():
+        for axis in (axis for axis in field.axes if axis != time):
+            rate = _rate(terms, field, time)
+            curvature = field.value(field.orders_along(axis, 2))
+            if rate is None or max(value.order_along(axis) for value in field_values(rate, field.value())) != 2:
+                continue
+            corner = _Corner(domain, time, axis, starts, {field: rate})
+            for position, roughness in (*corner.breaks(start), *corner.clashes(terms, field)):
+                diffusivity = float(np.median(corner.along(slope(rate, curvature), position)))
+                known = seams.get((axis, position))
+                if 0 < diffusivity < np.inf and (known is None or known.roughness < roughness):
+                    seams[axis, position] = Seam(axis, position, time, diffusivity, roughness)
+    return tuple(seams.values())
+
+
+def _solved(residual: Expr, value: FieldValue) -> Expr | None:
+    coefficient = slope(residual, value)
+    return None if coefficient.has(value) else -residual.xreplace({value: 0}) / coefficient
+
+
+def _given(terms: Sequence[Term], time: str) -> Iterator[tuple[Field, Expr]]:
+    """The fields whose starting values a condition spells out."""
+    for term in terms:
+        value, *others = term.values
+        is_start = [axis for axis, _ in term.place.pinned] == [time] and term.place.test is None
+        if is_start and not others and not any(value.orders) and (start := _solved(term.residual, value)) is not None:
+            yield value.field, start
+
+
+def _rate(terms: Sequence[Term], field: Field, time: str) -> Expr | None:
+    """The field's time derivative, from an equation in which it is the only one."""
+    rate = field.value(field.orders_along(time, 1))
+    for term in terms:
+        if term.is_equation and [value for value in term.values if value.order_along(time)] == [rate]:
+            return _solved(term.residual, rate)
+    return None
+
+
+@dataclass(frozen=True)
+class _Corner:
+    """Expressions at the first instant, with the starting values put in for the fields."""
+
+    domain: Box
+    time: str
+    axis: str
+    starts: Starts
+    rates: Starts
+
+    def _at_start(self, expression: Expr) -> Expr:
+        known = {}
+        for value in field_values(expression):
+            order = value.order_along(self.time)
+            source = (self.starts if order == 0 else self.rates if order == 1 else {}).get(value.field, sympy.nan)
+            orders = [(symbol(axis), n) for axis, n in zip(value.field.axes, value.orders, strict=True) if axis != self.time]
+            derivative = (self._at_start(source) if order else source).diff(*orders) if orders else source
+            known[value] = derivative.xreplace({symbol(axis): at for axis, at in value.place.items()})
+        return expression.xreplace(known)
+
+    def along(self, expression: Expr, position: float | None = None) -> Array:
+        """The values over the face at `position`, or over the whole domain. NaN where a field has no known start."""
+        points = self.domain.spread(64, np.random.default_rng(0))
+        points[self.time][:] = self.domain.ranges[self.time][0]
+        if position is not None:
+            points[self.axis][:] = position
+        known = self._at_start(expression)
+        return np.full(64, np.nan) if field_values(known) else evaluate(known, points)
+
+    def breaks(self, start: Expr) -> Iterator[tuple[float, int]]:
+        """Jumps and kinks of the starting value itself, inside the range and across a periodic end."""
+        low, high = self.domain.ranges[self.axis]
+        length, variable = high - low, symbol(self.axis)
+        sides = [(low, high, low)] * (self.axis in self.domain.periodic)
+        hair = 1e-11 * length
+        sides += [(at, at - hair, at + hair) for at in breakpoints(start, self.axis) if low < at < high]
+        for position, left, right in sides:
+            for roughness, part in ((2, start), (1, start.diff(variable) * length)):
+                gap = self.along(part, left) - self.along(part, right)
+                if np.max(np.abs(gap)) > _MISMATCH * np.ptp(self.along(start)) > 0:
+                    yield position, roughness
+                    break
+
+    def clashes(self, terms: Sequence[Term], field: Field) -> Iterator[tuple[float, int]]:
+        """Faces whose condition the starting value does not meet, or would leave at once."""
+        for term in terms:
+            pins = dict(term.place.pinned)
+            own = [value for value in term.values if value.field == field]
+            if list(pins) == [self.axis] and pins[self.axis] in self.domain.ranges[self.axis] and own:
+                order = max(value.order_along(self.axis) for value in own)
+                drift = term.residual.diff(symbol(self.time)) * self.domain.length(self.time)
+                gaps = [np.max(np.abs(self.along(part))) for part in (term.residual, drift)]
+                start = self.along(field.value())
+                size = sum(
+                    np.max(np.abs(self.along(slope(term.residual, value))))
+                    * (np.ptp(start) + 1e-6 * np.max(np.abs(start)))
+                    / self.domain.length(self.axis) ** sum(value.orders)
+                    for value in own
+                )
+                if gaps[0] > _MISMATCH * size:
+                    yield pins[self.axis], max(0, 2 - order)
+                elif gaps[1] > _MISMATCH * size and order == 0 and X("weak", 1):
+                    yield pins[self.axis], 0

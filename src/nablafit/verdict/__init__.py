@@ -1,0 +1,1 @@
+"""How good an answer is, judged without a reference."""
