@@ -42,7 +42,7 @@ class Perceptron:
             start = middle + out
         return layers
 
-    def initial(self, rng: np.random.Generator, sharpness: float, loudness: float) -> Array:
+    def initial(self, rng: np.random.Generator, sharpness: Array | float, loudness: float) -> Array:
         """Random parameters. `sharpness` scales the first layer, and `loudness` the last."""
         parameters = np.zeros(self.size)
         for index, (weights, biases) in enumerate(self.layers(parameters)):

@@ -28,9 +28,10 @@ class Place:
     def passing(self, points: Points) -> Points:
         return points if self.test is None else take(points, evaluate(self.test, points).astype(bool))
 
-    def probe(self, domain: Box) -> Points:
+    def probe(self, domain: Box, size: int = _PROBES) -> Points:
         """Fixed points that cover the place, for checks and for first estimates."""
-        return self.passing(domain.only(self.free).spread(_PROBES, np.random.default_rng(0)))
+        points = domain.only(self.free).spread(size if self.test is None else _PROBES, np.random.default_rng(0))
+        return take(self.passing(points), slice(size))
 
 
 @dataclass(frozen=True)

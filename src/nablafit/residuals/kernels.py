@@ -53,7 +53,7 @@ class Kernels:
 
 @functools.lru_cache(maxsize=64)
 def kernels(perceptron: Perceptron, channels: Channels) -> Kernels:
-    chunk = X("chunk", 128 if perceptron.size < 200 else 512)
+    chunk = X("chunk", 256 if perceptron.size < 200 else 512)
     parameters = np.zeros(perceptron.size)
     inputs, cotangents = (np.zeros((units, len(channels), chunk)) for units in (perceptron.inputs, perceptron.outputs))
     signatures: list[tuple[Any, ...]] = [

@@ -1,5 +1,6 @@
 """How large fields and residuals are, so that a problem trains alike in any units."""
 
+import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from nablafit.arrays import Array, count, rms
 from nablafit.geometry.box import Box
-from nablafit.notation.symbols import Field, FieldValue, Orders
+from nablafit.notation.symbols import Expr, Field, FieldValue, Orders, field_values
 from nablafit.problem.terms import Term
 from nablafit.residuals.system import Block
 from nablafit.X import X
@@ -24,9 +25,15 @@ class Scaling:
     scales: Mapping[Field, float]
     seen: Mapping[tuple[Field, Orders], float] = field(default_factory=dict)
 
+    def steepness(self, value: FieldValue) -> float:
+        """The size of a derivative over that of its field."""
+        gentlest = 1.0
+        for axis, order in zip(value.field.axes, value.orders, strict=True):
+            gentlest *= ((2 * np.pi if axis in self.box.periodic else 2) / self.box.length(axis)) ** order
+        return max(gentlest, self.seen.get((value.field, value.orders), 0.0) / (self.scales[value.field] or np.inf))
+
     def size(self, value: FieldValue) -> float:
-        gentlest = self.scales[value.field] * _per_length(value, self.box)
-        return max(gentlest, self.seen.get((value.field, value.orders), 0.0))
+        return self.scales[value.field] * self.steepness(value)
 
     def weigh(self, term: Term, slopes: Slopes) -> Array | float:
         """Divide each residual by how much it would change if the fields changed by their own size."""
@@ -38,13 +45,6 @@ class Scaling:
         return (1.0 if term.is_equation else X("cw", 1.0)) / np.maximum(sizes, typical)
 
 
-def _per_length(value: FieldValue, box: Box) -> float:
-    rate = 1.0
-    for axis, order in zip(value.field.axes, value.orders, strict=True):
-        rate *= ((2 * np.pi if axis in box.periodic else 2) / box.length(axis)) ** order
-    return rate
-
-
 def _combined(slopes: Slopes, size: Callable[[FieldValue], float]) -> Array:
     total = np.zeros(1)
     for value, slope in slopes.items():
@@ -52,7 +52,7 @@ def _combined(slopes: Slopes, size: Callable[[FieldValue], float]) -> Array:
     return total
 
 
-def _at_rest(blocks: Sequence[Block], offsets: Mapping[Field, float]) -> Iterable[tuple[Term, Array, Slopes]]:
+def at_rest(blocks: Sequence[Block], offsets: Mapping[Field, float]) -> Iterable[tuple[Term, Array, Slopes]]:
     """Each term with its residual and slopes, if every field were constant at its offset."""
     for block in blocks:
         size = count(block.points)
@@ -61,44 +61,62 @@ def _at_rest(blocks: Sequence[Block], offsets: Mapping[Field, float]) -> Iterabl
         yield from zip(block.terms, *found, strict=True)
 
 
-def _balancing(load: Array, slopes: Slopes, own: Field, box: Box) -> float:
+def balancing(load: Array, slopes: Slopes, own: Field, scaling: Scaling) -> float:
     """The scale at which one field's part of a term would be as large as `load`; 0 if there is none."""
-    lever = _combined(slopes, lambda value: _per_length(value, box) * (value.field == own))
-    with np.errstate(all="ignore"):
-        needed = load / np.maximum(lever, np.median(lever))
+    lever = _combined(slopes, lambda value: scaling.steepness(value) * (value.field == own))
+    needed = load / np.maximum(lever, np.median(lever))
     return rms(np.nan_to_num(needed, posinf=0, neginf=0))
+
+
+@functools.lru_cache(maxsize=1024)
+def _driven_fields(residual: Expr) -> list[Field]:
+    """The fields of an equation, less any that could be zero whatever the others do."""
+    values = field_values(residual)
+    fields = dict.fromkeys(value.field for value in values)
+    return [own for own in fields if residual.xreplace({value: 0 for value in values if value.field == own}) != 0]
 
 
 def natural_scales(terms: Iterable[tuple[Term, Slopes]], scaling: Scaling) -> dict[Field, float]:
     """For each field, the least scale at which it matters in an equation beside the other fields; else 0."""
     found: dict[Field, list[float]] = {own: [] for own in scaling.scales}
     for term, slopes in terms:
-        for own in {value.field for value in slopes} if term.is_equation else ():
+        for own in _driven_fields(term.residual) if term.is_equation else ():
             others = _combined({value: slope for value, slope in slopes.items() if value.field != own}, scaling.size)
-            found[own].append(_balancing(others, slopes, own, scaling.box))
+            found[own].append(balancing(others, slopes, own, scaling))
     return {own: min(filter(None, scales), default=0.0) for own, scales in found.items()}
 
 
-def first_scaling(fields: Sequence[Field], blocks: Sequence[Block], box: Box) -> Scaling:
-    """Offsets and scales before any training: from the conditions, then by balancing terms against each other."""
-    offsets = _prescribed_means(fields, blocks)
-    resting = list(_at_rest(blocks, offsets))
-    scales = {own: max(_balancing(load, slopes, own, box) for _, load, slopes in resting) for own in fields}
-    for _ in fields:
+def first_scaling(blocks: Sequence[Block], box: Box, levels: Mapping[Field, float]) -> Scaling:
+    """Offsets and scales before any training: from the conditions, then by balancing terms against each other.
+
+    `levels` has an offset for every field, which stands where no condition gives one.
+    """
+    fields = list(levels)
+    prescribed = prescribed_means(fields, blocks)
+    offsets = {**levels, **prescribed}
+    resting = list(at_rest(blocks, offsets))
+    scales, unit = dict.fromkeys(fields, 0.0), Scaling(box, offsets, dict.fromkeys(fields, 1.0))
+    for term, load, slopes in resting:
+        # A term's load falls on its highest derivatives, and among those on fields that no condition holds.
+        ranks = {value: (sum(value.orders), value.field not in prescribed) for value in slopes}
+        for own in (value.field for value, rank in ranks.items() if rank == max(ranks.values())):
+            scales[own] = max(scales[own], balancing(load, slopes, own, unit))
+    for turn in range(len(fields)):
         natural = natural_scales(((term, slopes) for term, _, slopes in resting), Scaling(box, offsets, scales))
-        scales = {own: scales[own] or natural[own] for own in fields}
+        # Later turns only reach fields that are further down a chain; around a loop the scales would run away.
+        scales |= {own: max(scales[own], X("nat0", 0.3) * natural[own]) for own in fields if not turn or not scales[own]}
     return Scaling(box, offsets, {own: max(scales[own], 1e-9 * abs(offsets[own])) or 1.0 for own in fields})
 
 
-def _prescribed_means(fields: Sequence[Field], blocks: Sequence[Block]) -> dict[Field, float]:
+def prescribed_means(fields: Sequence[Field], blocks: Sequence[Block]) -> dict[Field, float]:
     """The mean value that conditions give each field. Those that give it outright count before the rest."""
     outright: dict[Field, list[float]] = {own: [] for own in fields}
     implied: dict[Field, list[float]] = {own: [] for own in fields}
-    for term, residuals, slopes in _at_rest(blocks, dict.fromkeys(fields, 0.0)):
+    for term, residuals, slopes in at_rest(blocks, dict.fromkeys(fields, 0.0)):
         plain = [value for value in slopes if not any(value.orders)]
         if len(plain) == 1 and not term.is_equation:
             with np.errstate(all="ignore"):
                 mean = float(np.mean(-residuals / slopes[plain[0]]))
             if np.isfinite(mean):
                 (outright if len(slopes) == 1 else implied)[plain[0].field].append(mean)
-    return {own: float(np.mean(outright[own] or implied[own] or 0.0)) for own in fields}
+    return {own: float(np.mean(means)) for own in fields if (means := outright[own] or implied[own])}

@@ -25,11 +25,11 @@ def _hidden(run: Run, size: int) -> tuple[int, ...]:
 
 
 def _features(run: Run, box: Box) -> tuple[Feature, ...]:
-    seams = (seam for seam in run.formulation.seams if seam.axis in box.axes)
+    seams = (seam for seam in (*run.formulation.seams, *run.formulation.layers) if seam.axis in box.axes)
     return (*axis_features(box), *(feature for seam in seams for feature in seam.features(run.formulation.domain)))
 
 
-def fresh(run: Run, scaling: Scaling, size: int = 0) -> Networks:
+def fresh(run: Run, scaling: Scaling, waviness: dict[str, float], size: int = 0) -> Networks:
     """Random networks that lie close to the offsets. `size` counts how often they have grown."""
     hidden, chosen = _hidden(run, size), run.settings.activation
     # Sines in the first layer serve waves, and tanh behind them serves fronts.
@@ -38,7 +38,9 @@ def fresh(run: Run, scaling: Scaling, size: int = 0) -> Networks:
     for family in run.formulation.families:
         features = _features(run, scaling.box.only(family[0].axes))
         perceptron = Perceptron(len(features), hidden, len(family), activations)
-        parameters = perceptron.initial(run.rng, _SHARPNESS, X("loud", 0.1))
+        rates = {"line": 1.0, "cos": 1 / np.pi, "sin": 1 / np.pi}
+        sharpness = np.array([max(_SHARPNESS, X("wav", 1) * waviness[f.axes[0]] * rates.get(f.kind, 0)) for f in features])
+        parameters = perceptron.initial(run.rng, sharpness, X("loud", 0.1))
         offsets, scales = (np.array([table[own] for own in family]) for table in (scaling.offsets, scaling.scales))
         networks.append(Network(family, features, perceptron, parameters, offsets, scales))
     return tuple(networks)

@@ -79,9 +79,11 @@ def assess(run: Run, fit: Fit, refinement: Refinement, past: Past) -> Assessment
     by_field = natural(fit.survey)
     naturals = np.maximum(past.natural, [by_field[own] for own in fields])
     yardstick = total.yardstick(naturals, run.settings.tolerance)
+    # A field that has hardly begun to move is not held to its own tiny variation; `overall` is, in the end.
+    lenient = np.maximum(yardstick, X("len", 0.1) * naturals * bool(run.formulation.time))
     local, present, overall = (
-        float(np.nan_to_num(np.max((tally.rms_error / yardstick)[:, run.judged]), nan=np.inf))
-        for tally in (own, here, total)
+        float(np.nan_to_num(np.max((tally.rms_error / size)[:, run.judged]), nan=np.inf))
+        for tally, size in ((own, lenient), (here, lenient), (total, yardstick))
     )
     if X("debug", 0):
         print(f"      terms {len(fit.networks[0].tangents)} res {fit.survey.norm:.1e} rho {unexplained:.2f} gain {gain:.1e} doubt {doubt:.0e} local {local:.1e} present {present:.1e} t={run.clock()-run.started:.1f}")

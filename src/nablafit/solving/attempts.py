@@ -8,12 +8,13 @@ import numpy as np
 from nablafit.geometry.box import Box
 from nablafit.networks.network import Networks
 from nablafit.residuals.scaling import Scaling, first_scaling
+from nablafit.solving.lengths import waviness
 from nablafit.solving import architecture
 from nablafit.solving.assessing import Assessment, Past, assess
 from nablafit.solving.refining import refine
 from nablafit.solving.run import Run
 from nablafit.solving.shaping import Fit, begin, shape
-from nablafit.solving.window import Source, Window
+from nablafit.solving.window import Start, Window
 from nablafit.X import X
 
 _LADDER = X("ladder", (2, 3, 5, 8, 12))
@@ -44,7 +45,7 @@ class Outcome:
 def _ladder(run: Run, fit: Fit, effort: int) -> list[int]:
     most = _FUNCTIONS[effort] // fit.size
     if run.formulation.dimension == 1 and run.formulation.time:
-        most = min(most, X("odeterms", 3))
+        return X("odel", [2, 3])
     return sorted({max(1, min(terms, most)) for terms in _LADDER})
 
 
@@ -56,6 +57,9 @@ def _climb(run: Run, fit: Fit, effort: int, past: Past, target: float) -> Iterat
         refinement = refine(run, fit, terms, coarser, target)
         if refinement is None:
             return
+        if rung == 0 and run.formulation.dimension == 1 and run.formulation.time:
+            coarser, fit = fit, refinement.fit
+            continue
         assessment = assess(run, fit, refinement, past)
         yield assessment
         rungs_left = len(ladder) - rung - 1
@@ -70,14 +74,14 @@ def _climb(run: Run, fit: Fit, effort: int, past: Past, target: float) -> Iterat
 def start_fit(run: Run, window: Window, guess: Guess | None, effort: int) -> Fit:
     if guess is None:
         blocks = window.draw(window.counts(512), run.rng)
-        scaling = first_scaling(run.formulation.fields, blocks, window.box)
-        return begin(run, window, architecture.fresh(run, scaling, effort), scaling)
+        scaling = first_scaling(blocks, window.box, window.levels)
+        return begin(run, window, architecture.fresh(run, scaling, waviness(blocks, scaling.offsets, window.box, run.formulation.time), effort), scaling)
     scaling = Scaling(window.box, guess.scaling.offsets, guess.scaling.scales, guess.scaling.seen)
     return begin(run, window, architecture.carried(run, guess.networks, window.box), scaling)
 
 
 def train_window(
-    run: Run, box: Box, start: Sequence[Source], guess: Guess | None, effort: int, past: Past, target: float, tolerate_free: bool
+    run: Run, box: Box, start: Start | None, guess: Guess | None, effort: int, past: Past, target: float, tolerate_free: bool
 ) -> Outcome | None:
     """Train on `box`, or on as much of it as meets the target. None if no attempt had finite residuals."""
     time, is_ode = run.formulation.time, run.formulation.dimension == 1
@@ -90,7 +94,7 @@ def train_window(
     for attempt in range(1000):
         steps = X("odesteps", 32) if is_ode and time else int(X("steps", 64) * X("stepgrow", 1.5) ** effort)
         first_step = run.steps
-        fit = shape(run, fit, steps, enough=min(X("en", 1e-3), target * (X("odeen", 1e3) if is_ode else X("pdeen", 30))))
+        fit = shape(run, fit, steps, enough=(attempt == 0 or is_ode) * min(X("en", 1e-3), target * (X("odeen", 1e3) if is_ode else X("pdeen", 30))))
         box = fit.survey.window.box
         can_shrink = time is not None and box.length(time) > SHORTEST * run.formulation.domain.length(time)
         is_last = run.is_over or run.clock() > patience_ends
@@ -115,7 +119,8 @@ def train_window(
                 if is_doubtful:
                     free_attempts += 1
                     break
-            fruitless += 1
+            is_hopeless |= error > 0.1 and error < np.inf
+            fruitless += not (is_hopeless and can_shrink)
         if run.is_over or (is_last and best) or fruitless > (8 if can_shrink else 3 if effort == most_effort else 99):
             break
         shrinking_helps = is_hopeless or not has_shrunk or error < last_error / 3
@@ -126,8 +131,10 @@ def train_window(
         if has_shrunk:
             low = box.ranges[time][0]
             box = box.cut(time, low, low + box.length(time) / (4 if is_hopeless else 2))
-            guess = None if is_hopeless else Guess(fit.networks, fit.survey.scaling)
+            guess = None if is_hopeless or is_ode else Guess(fit.networks, fit.survey.scaling)
             fit = start_fit(run, Window(run.formulation, box, start), guess, effort)
+        elif is_hopeless and attempt % 2 == 0 and attempt < 8:
+            fit = start_fit(run, fit.survey.window, None, effort)
         elif effort < most_effort:
             effort += 1
             fit = begin(run, fit.survey.window, architecture.grown(run, fit.networks, effort), fit.survey.scaling)

@@ -8,6 +8,9 @@ from nablafit.networks.taylor import Channels, channels_for
 from nablafit.notation.symbols import Field, FieldValue, symbol
 from nablafit.problem.problem import Problem
 from nablafit.problem.terms import Term
+from nablafit.residuals.scaling import prescribed_means
+from nablafit.residuals.system import Block
+from nablafit.solving.lengths import Layer, find_layers
 from nablafit.solving.seams import Seam, find_seams
 
 
@@ -24,6 +27,7 @@ class Formulation:
     state: tuple[FieldValue, ...]
     """What one window hands over to the next."""
     seams: tuple[Seam, ...]
+    layers: tuple[Layer, ...]
 
     @property
     def fields(self) -> tuple[Field, ...]:
@@ -41,9 +45,12 @@ def formulate(problem: Problem) -> Formulation:
     values = [value for term in terms for value in term.values]
     channels = tuple(channels_for(value.orders for value in values if value.field in family) for family in families)
     time = "t" if "t" in domain.axes else domain.axes[0] if len(domain.axes) == 1 else None
-    if time is None or not (state := _state(terms, problem.fields, domain, time)):
-        return Formulation(domain, terms, families, channels, None, (), ())
-    return Formulation(domain, terms, families, channels, time, state, find_seams(terms, domain, time))
+    state = _state(terms, problem.fields, domain, time) if time else ()
+    time = time if state else None
+    blocks = [Block((term,), term.place.probe(domain, 256)) for term in terms]
+    layers = find_layers(blocks, dict.fromkeys(problem.fields, 0.0) | prescribed_means(problem.fields, blocks), domain, time)
+    seams = find_seams(terms, domain, time) if time else ()
+    return Formulation(domain, terms, families, channels, time, state, seams, tuple(layers))
 
 
 def _state(terms: Sequence[Term], fields: Sequence[Field], domain: Box, time: str) -> tuple[FieldValue, ...]:

@@ -11,7 +11,7 @@ from nablafit.notation.breaks import breakpoints
 from nablafit.solving.assessing import Assessment, Past
 from nablafit.solving.attempts import SHORTEST, Guess, Outcome, train_window
 from nablafit.solving.run import Run
-from nablafit.solving.window import Source, handover
+from nablafit.solving.window import Start, handover
 from nablafit.verdict.witness import STRETCHES
 from nablafit.X import X
 
@@ -54,7 +54,7 @@ class Sweep:
 def train(run: Run) -> Sweep:
     tolerance, sweep = run.settings.tolerance, Sweep()
     if run.formulation.time is None:
-        if outcome := train_window(run, run.formulation.domain, (), None, 0, Past(), 0.7 * tolerance, False):
+        if outcome := train_window(run, run.formulation.domain, None, None, 0, Past(), 0.7 * tolerance, False):
             sweep.add(outcome)
             sweep.is_whole = True
         return sweep
@@ -88,7 +88,7 @@ def _march(run: Run, targets: Array, earlier: Sequence[Stage]) -> Sweep:
     (origin, end), span = formulation.domain.ranges[time], formulation.domain.length(time)
     events = [at for term in formulation.terms for at in breakpoints(term.residual, time) if at < end]
     sweep, past = Sweep(), Past()
-    start: list[Source] = []
+    start: Start | None = None
     now, length, effort, slack = origin, span, 0, 1.0
     guess: Guess | None = None
     old = {stage.guess.scaling.box.ranges[time][0]: stage for stage in earlier}
@@ -103,7 +103,10 @@ def _march(run: Run, targets: Array, earlier: Sequence[Stage]) -> Sweep:
             guess, effort = old[now].guess, old[now].effort
             until = guess.scaling.box.ranges[time][1]
         stretches = slice(int((now - origin) / span * STRETCHES), int((now - origin) / span * STRETCHES) + 1)
-        target = max(slack * float(targets[stretches].min()), _LEAST_TARGET)
+        target = float(np.clip(slack * targets[stretches].min(), _LEAST_TARGET, 0.1 * _USELESS))
+        # In a stiff problem one window's error is a fast transient in the next, which need not be resolved.
+        if sweep.last and sweep.last.assessment.local <= target:
+            target = max(target, X("lee", 5) * sweep.last.assessment.local * (formulation.dimension == 1))
         box = formulation.domain.cut(time, now, until)
         outcome = train_window(run, box, start, guess, effort, past, target, bool(sweep.free))
         if outcome is None or (sweep.stages and outcome.assessment.local > _USELESS):
@@ -117,11 +120,11 @@ def _march(run: Run, targets: Array, earlier: Sequence[Stage]) -> Sweep:
         if run.is_over or outcome.assessment.local > _USELESS or length < 10 * SHORTEST * span:
             break
         # Better a rough answer for the whole span than a fine one for part of it.
-        is_late = run.seconds_left < min((run.deadline - run.started) / 2, (run.clock() - began) * (end - now) / length)
-        if is_late or not outcome.is_met:
-            slack = max(slack * 3, 2 * outcome.assessment.local / target * slack)
+        is_late = run.seconds_left < min((run.deadline - run.started) / 3, (run.clock() - began) * (end - now) / length)
+        if (is_late and formulation.dimension > 1) or not outcome.is_met:
+            slack = max(slack * 2, 2 * outcome.assessment.local / target * slack)
             sweep.met_targets = False
         length *= X("grow", 1.6) if outcome.was_easy else X("grow2", 1.1)
-        start = handover(formulation, fit.networks, now, run.rng) if not sweep.is_whole else []
+        start = handover(formulation, fit.networks, now, run.rng) if not sweep.is_whole else None
         guess = None if formulation.dimension == 1 or X("cold", 0) else sweep.stages[-1].guess
     return sweep

@@ -36,7 +36,7 @@ class Seam:
         ring = self.axis in domain.periodic
         unit = domain.length(self.axis) / (np.pi if ring else 1)
         origins, units = (self.position, domain.ranges[self.time][0]), (unit, unit**2 / (4 * self.diffusivity))
-        kinds = ("kink",) if self.roughness == 1 and X("onlykink", 1) else ("step", "kink")
+        kinds = ("kink",) if self.roughness == 1 and X("onlykink", 0) else ("step", "kink")
         return tuple(Feature("ring-" * ring + kind, (self.axis, self.time), origins, units) for kind in kinds)
 
     def allowance(self, points: Points, domain: Box) -> Array | float:

@@ -1,7 +1,7 @@
 """The first stage of training: damped Gauss-Newton steps on all weights, while points and scales follow the solution."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from nablafit.networks.network import Networks, Tangent, with_parameters
 from nablafit.notation.symbols import Field, Orders
 from nablafit.optimize import gauss_newton
 from nablafit.optimize.linear import DampedSolver
-from nablafit.residuals.scaling import Scaling, natural_scales
+from nablafit.residuals.scaling import Scaling, balancing, natural_scales
 from nablafit.residuals.system import Block, System
 from nablafit.solving.run import Run
 from nablafit.solving.sampling import Survey
@@ -27,7 +27,7 @@ class Fit:
 
     blocks: Sequence[Block]
     survey: Survey
-    damping: float = gauss_newton.FIRST_DAMPING
+    damping: float = X("lam", 0.1)
 
     @property
     def networks(self) -> Networks:
@@ -74,9 +74,12 @@ def shape(run: Run, fit: Fit, steps: int, enough: float) -> Fit:
             best = Fit(blocks, survey, damping)
         lows.append(min([survey.norm, *lows[-1:]]))
         has_stalled = len(lows) > X("stall", 6) and lows[-1] > X("stallf", 0.8) * lows[len(lows) // 2]
-        if run.is_over or survey.norm < enough or has_stalled:
+        if run.is_over or has_stalled:
             break
         scaling = _rescale(survey)
+        has_settled = all(0.5 < scale / survey.scaling.scales[own] < 2 for own, scale in scaling.scales.items())
+        if survey.norm < enough and has_settled:
+            break
         networks = tuple(network.rescaled(scaling.offsets, scaling.scales) for network in networks)
     return best
 
@@ -91,26 +94,39 @@ def _linear_rival(system: System, networks: Networks) -> Networks:
     return with_parameters(networks, parameters, [Tangent(parameters, solver.solve(-residuals))])
 
 
+def _observed(survey: Survey) -> Scaling:
+    """The offsets and scales that the networks show, and the sizes of their derivatives."""
+    system, samples = survey.system, survey.system.field_samples()
+    seen: dict[tuple[Field, Orders], float] = {}
+    for block, values in zip(system.blocks, system.values(system.parameters), strict=True):
+        if block.terms[0].is_equation:
+            seen |= {(value.field, value.orders): rms(found) for value, found in values.items() if any(value.orders)}
+    offsets = {field: float(np.mean(values)) for field, values in samples.items()}
+    scales = {field: X("sm", 2) * float(np.std(values)) for field, values in samples.items()}
+    return Scaling(survey.scaling.box, offsets, scales, seen if X("seen", 1) else {})
+
+
 def natural(survey: Survey) -> dict[Field, float]:
     system = survey.system
     terms = (term for block in system.blocks for term in block.terms)
     slopes = (own for block in system.slopes(system.parameters) for own in block)
-    return natural_scales(zip(terms, slopes, strict=True), survey.scaling)
+    return natural_scales(zip(terms, slopes, strict=True), _observed(survey))
 
 
 def _rescale(survey: Survey) -> Scaling:
-    """Offsets and scales that follow what the networks now show, and the sizes of their derivatives."""
+    """Scales that follow the networks, but do not collapse while those are still flat."""
     old, system = survey.scaling, survey.system
     if not np.isfinite(survey.norm):
         return old
-    seen: dict[tuple[Field, Orders], float] = {}
-    offsets, scales, floors = {}, {}, natural(survey)
-    for block, values in zip(system.blocks, system.values(system.parameters), strict=True):
-        if block.terms[0].is_equation:
-            seen |= {(value.field, value.orders): rms(found) for value, found in values.items() if any(value.orders)}
-    for field, values in system.field_samples().items():
-        offsets[field] = float(np.mean(values))
-        # An untrained network is nearly flat, so a scale only comes down by degrees.
-        least = max(old.scales[field] / 3, 1e-3 * floors[field], 1e-9 * abs(offsets[field]), 1e-100)
-        scales[field] = max(X("sm", 2) * float(np.std(values)), least)
-    return Scaling(old.box, offsets, scales, seen if X("seen", 1) else {})
+    observed, floors = _observed(survey), natural(survey)
+    scales = {
+        field: max(scale, old.scales[field] / 3, X("nat", 0.1) * floors[field], 1e-9 * abs(observed.offsets[field]), 1e-100)
+        for field, scale in observed.scales.items()
+    }
+    # A field that still misses a condition has yet to grow to its true scale.
+    loads = system.by_block(survey.residuals / system.weights)
+    for block, rows, slopes in zip(system.blocks, loads, system.slopes(system.parameters), strict=True):
+        for load, own in zip(rows, slopes, strict=True) if not block.terms[0].is_equation else ():
+            for field in dict.fromkeys(value.field for value in own):
+                scales[field] = max(scales[field], min(old.scales[field], 2 * balancing(load, own, field, old)))
+    return replace(observed, scales=scales)

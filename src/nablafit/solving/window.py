@@ -8,8 +8,8 @@ import numpy as np
 
 from nablafit.arrays import Array, Points, count, take
 from nablafit.geometry.box import Box
-from nablafit.networks.network import Networks, owner
-from nablafit.notation.symbols import FieldValue, symbol
+from nablafit.networks.network import Networks
+from nablafit.notation.symbols import Field, FieldValue, symbol
 from nablafit.problem.terms import Place, Term
 from nablafit.residuals.scaling import Scaling
 from nablafit.residuals.system import Block, System
@@ -36,33 +36,44 @@ class Source:
         return self.terms[0].place
 
 
-def handover(formulation: Formulation, networks: Networks, instant: float, rng: np.random.Generator) -> list[Source]:
-    """Conditions which make the next window start where `networks` stand at `instant`."""
-    time, sources = str(formulation.time), []
-    for family in formulation.families:
-        face = formulation.domain.only(set(family[0].axes) - {time})
+@dataclass(frozen=True)
+class Start:
+    """Where the previous window ends: conditions that continue from there, and each field's mean."""
+
+    sources: Sequence[Source]
+    levels: Mapping[Field, float]
+
+
+def handover(formulation: Formulation, networks: Networks, instant: float, rng: np.random.Generator) -> Start:
+    time, sources, levels = str(formulation.time), [], {}
+    for network in networks:
+        face = formulation.domain.only(set(network.axes) - {time})
         size = _HANDOVER_POINTS * min(3, len(face.axes)) or 1
         stock = face.spread(size, rng, X("crowd", 0.7)) | {time: np.full(size, instant)}
-        terms = []
-        for value in (value for value in formulation.state if value.field in family):
+        terms: list[Term] = []
+        for field in network.fields:
+            levels[field] = float(np.mean(network.derivative(field, field.value().orders, take(stock, slice(64)))))
+        for value in (value for value in formulation.state if value.field in network.fields):
             name = f"handed[{len(terms)}]"
-            stock[name] = owner(networks, value.field).derivative(value.field, value.orders, stock)
+            stock[name] = network.derivative(value.field, value.orders, stock)
             terms.append(Term(HANDOVER, value - symbol(name), Place(face.axes, ((time, instant),))))
         sources += [Source(tuple(terms), stock)] if terms else []
-    return sources
+    return Start(sources, levels)
 
 
 class Window:
     """Without `start`, the window begins at the problem's own initial conditions."""
 
-    def __init__(self, formulation: Formulation, box: Box, start: Sequence[Source] = ()) -> None:
+    def __init__(self, formulation: Formulation, box: Box, start: Start | None = None) -> None:
         self.formulation, self.box, self.start = formulation, box, start
         groups: dict[Place, list[Term]] = {}
         for term in formulation.terms:
             if not start or formulation.time in term.place.free:
                 groups.setdefault(term.place, []).append(term)
         self._passing = {place: _share_passing(place, box) for place in groups}
-        self.sources = [*(Source(tuple(terms)) for place, terms in groups.items() if self._passing[place]), *start]
+        self.sources = [*(Source(tuple(terms)) for place, terms in groups.items() if self._passing[place])]
+        self.sources += start.sources if start else []
+        self.levels = start.levels if start else dict.fromkeys(formulation.fields, 0.0)
 
     def counts(self, rows: float) -> list[int]:
         """Points for each source, so that the equations have about this many rows and the faces are as finely covered."""
@@ -79,7 +90,7 @@ class Window:
 
     def draw(self, counts: Sequence[int], rng: np.random.Generator, pattern: Pattern | None = None) -> list[Block]:
         """Fresh points. By default they are spread evenly but for the edges, where a fit is least held down."""
-        pattern = pattern or partial(Box.spread, rng=rng, crowding=X("crowd", 0.7))
+        pattern = pattern or partial(self._graded, rng=rng)
         blocks = []
         for source, size in zip(self.sources, counts, strict=True):
             place = source.place
@@ -89,10 +100,20 @@ class Window:
             else:
                 box = self.box.only(place.free)
                 points = place.passing(pattern(box, round(size / self._passing[place])))
-                points = points if count(points) else take(place.probe(self.box), slice(size))
+                points = points if count(points) else place.probe(self.box, size)
                 points |= {axis: np.full(count(points), at) for axis, at in place.pinned}
             blocks.append(Block(source.terms, points))
         return blocks
+
+    def _graded(self, box: Box, size: int, rng: np.random.Generator) -> Points:
+        """Spread points, a share of which is drawn into each known layer."""
+        points = box.spread(size, rng, X("crowd", 0.7))
+        layers = [layer for layer in self.formulation.layers if layer.axis in points]
+        for index, layer in enumerate(layers):
+            low, _ = box.ranges[layer.axis]
+            chosen = points[layer.axis][index :: 2 * len(layers) + 1]
+            chosen[:] = layer.position - 15 / layer.rate * ((chosen - low) / box.length(layer.axis)) ** 2
+        return points
 
     def system(self, networks: Networks, blocks: Sequence[Block], scaling: Scaling) -> System:
         def weigh(term: Term, points: Points, slopes: Mapping[FieldValue, Array]) -> Array | float:

@@ -61,6 +61,6 @@ class Tally:
         """
         variation, size = np.sqrt(self.scatter / self.weight), np.abs(self.mean)
         is_flat = (variation <= 3 * self.rms_error) & (variation <= np.maximum(tolerance * natural, 1e-9 * size))
-        is_flat |= variation <= ROUNDING * np.maximum(size, natural)
+        is_flat |= variation <= ROUNDING * size
         fallback = np.maximum(size, natural)
         return np.where(is_flat, np.where(fallback > 0, fallback, 1.0), variation)

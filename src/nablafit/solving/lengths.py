@@ -1,0 +1,68 @@
+"""Short lengths that the terms announce before any training: oscillations, and thin layers at the faces."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nablafit.arrays import Array, count
+from nablafit.geometry.box import Box
+from nablafit.networks.features import Feature
+from nablafit.notation.symbols import Field
+from nablafit.residuals.scaling import at_rest
+from nablafit.residuals.system import Block
+
+_THIN = 60
+"""A layer gets an input of its own when its axis is this many times as long."""
+_MOST_RADIANS = 100.0
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A boundary layer, which falls off as exp(rate * (axis - position))."""
+
+    axis: str
+    position: float
+    rate: float
+
+    def features(self, domain: Box) -> tuple[Feature, ...]:
+        return (Feature("exp", (self.axis,), (self.position,), (1 / self.rate,)),)
+
+
+def _roots(blocks: Sequence[Block], offsets: Mapping[Field, float], axis: str) -> Iterator[Array]:
+    """The rates r for which exp(r * axis) meets an equation, with its coefficients frozen at their medians."""
+    for term, _, slopes in at_rest(blocks, offsets):
+        for field in dict.fromkeys(value.field for value in slopes) if term.is_equation else ():
+            along = {
+                value.order_along(axis): np.nan_to_num(np.median(slope), posinf=0, neginf=0)
+                for value, slope in slopes.items()
+                if value.field == field and sum(value.orders) == value.order_along(axis)
+            }
+            if max(along, default=0) >= 2:
+                yield np.roots([along.get(order, 0.0) for order in range(max(along), -1, -1)])
+
+
+def find_layers(blocks: Sequence[Block], offsets: Mapping[Field, float], domain: Box, time: str | None) -> list[Layer]:
+    layers = {}
+    for axis in (axis for axis in domain.axes if axis != time and axis not in domain.periodic):
+        for end, outward in zip(domain.ranges[axis], (-1, 1), strict=True):
+            face = [Block(block.terms, block.points | {axis: np.full(count(block.points), end)}) for block in blocks]
+            rates = [outward * root.real for roots in _roots(face, offsets, axis) for root in roots]
+            if max(rates, default=0) * domain.length(axis) > _THIN:
+                layers[axis, end] = Layer(axis, end, outward * float(max(rates)))
+    return list(layers.values())
+
+
+def waviness(blocks: Sequence[Block], offsets: Mapping[Field, float], box: Box, time: str | None) -> dict[str, float]:
+    """How many radians the solution is likely to turn through over half of each axis."""
+    found = {}
+    for axis in box.axes:
+        length = box.length(axis)
+        turns = [0.0] if time else [abs(root.imag) * length / 2 for roots in _roots(blocks, offsets, axis) for root in roots]
+        varying = [block for block in blocks if axis in block.terms[0].place.free]
+        moved = [Block(block.terms, block.points | {axis: block.points[axis] + 1e-6 * length}) for block in varying]
+        for (_, load, _), (_, further, _) in zip(at_rest(varying, offsets), at_rest(moved, offsets), strict=True):
+            # Total variation over height counts the oscillations of a source, and makes little of one narrow peak.
+            turns.append(np.pi * np.mean(np.abs(further - load)) / (2e-6 * np.ptp(load)))
+        found[axis] = min(float(np.max(np.nan_to_num(turns, posinf=0), initial=0)), _MOST_RADIANS)
+    return found
