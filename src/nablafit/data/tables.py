@@ -4,8 +4,9 @@ import csv
 import io
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 
@@ -45,6 +46,14 @@ def read_columns(path: Path, required: Sequence[str], optional: Sequence[str] = 
         if _has_decimal_commas(columns, lines):
             return {name: _numbers(name, cells, lines, ",") for name, cells in columns.items()}
         return {name: _numbers(name, cells, lines, ".") for name, cells in columns.items()}
+
+
+def write_columns(file: TextIO, columns: Mapping[str, Array]) -> None:
+    """Write CSV with every digit. NaN becomes an empty cell."""
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(columns)
+    cells = (np.where(np.isnan(values), None, values).tolist() for values in columns.values())  # type: ignore[call-overload]
+    writer.writerows(zip(*cells, strict=True))
 
 
 def _split(text: str, required: Sequence[str]) -> tuple[list[str], list[Row]]:

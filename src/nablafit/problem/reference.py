@@ -12,7 +12,7 @@ from nablafit.errors import ProblemError, located, nearest
 from nablafit.geometry.box import Box
 from nablafit.notation.formula import evaluate
 from nablafit.notation.reader import Reader
-from nablafit.notation.symbols import axes_in, field_values
+from nablafit.notation.symbols import Expr, axes_in, field_values
 
 _SAMPLES = 4001
 
@@ -23,6 +23,7 @@ class Known:
 
     points: Points
     values: Array
+    expression: Expr | None = None
 
 
 def read_reference(entries: Mapping[str, float | str], reader: Reader, domain: Box, folder: Path) -> dict[str, Known]:
@@ -44,7 +45,7 @@ def _from_expression(name: str, text: float | str, reader: Reader, box: Box) -> 
     if field_values(expression) or axes_in(expression) - set(box.axes):
         raise ProblemError(f"this is not a formula for {name}. Use only constants and {', '.join(box.axes)}.")
     points = box.grid(_SAMPLES) if len(box.axes) == 1 else box.spread(_SAMPLES, np.random.default_rng(0))
-    return _finite_part(points, evaluate(expression, points))
+    return _finite_part(points, evaluate(expression, points), expression)
 
 
 def _from_file(path: Path, fields: list[str], domain: Box) -> dict[str, Known]:
@@ -57,8 +58,8 @@ def _from_file(path: Path, fields: list[str], domain: Box) -> dict[str, Known]:
     return {name: _finite_part(points, values) for name, values in columns.items()}
 
 
-def _finite_part(points: Points, values: Array) -> Known:
+def _finite_part(points: Points, values: Array, expression: Expr | None = None) -> Known:
     finite = np.isfinite(values)
     if not finite.any():
         raise ProblemError("this has no finite value in the domain. Correct it, or remove it.")
-    return Known(take(points, finite), values[finite])
+    return Known(take(points, finite), values[finite], expression)

@@ -1,5 +1,6 @@
 """Equations and conditions as scalar residuals, each with the place where it holds."""
 
+import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ import sympy
 from nablafit.arrays import Points, count, take
 from nablafit.errors import ProblemError
 from nablafit.geometry.box import Box
+from nablafit.notation.algebra import solved
 from nablafit.notation.formula import evaluate, locate
 from nablafit.notation.printing import show
 from nablafit.notation.reader import Statement
@@ -45,9 +47,15 @@ class Term:
     is_equation: bool = False
     weight: float | None = None
 
-    @property
+    @functools.cached_property
     def values(self) -> list[FieldValue]:
         return field_values(self.residual)
+
+    def given(self) -> tuple[FieldValue, Expr] | None:
+        """The term as one field value and its formula, if it says no more than that."""
+        value, *others = self.values
+        formula = None if others else solved(self.residual, value)
+        return None if formula is None else (value, formula)
 
 
 def equation_terms(name: str, statement: Statement, weight: float | None, domain: Box) -> list[Term]:

@@ -7,7 +7,9 @@ import numpy as np
 import sympy
 
 from nablafit.arrays import Array, Points, count
+from nablafit.notation.algebra import slope
 from nablafit.notation.formula import Formula
+from nablafit.notation.functions import Larger
 from nablafit.notation.symbols import Expr, FieldValue, field_values
 
 Values = Mapping[FieldValue, Array]
@@ -15,6 +17,7 @@ Values = Mapping[FieldValue, Array]
 
 class Linearization:
     def __init__(self, expressions: tuple[Expr, ...]) -> None:
+        expressions = tuple(map(extended, expressions))
         self.values = field_values(*expressions)
         self._members = [field_values(expression) for expression in expressions]
         self._residuals = Formula(expressions)
@@ -34,9 +37,21 @@ class Linearization:
         return [{value: next(found) for value in members} for members in self._members]
 
 
-def slope(expression: Expr, value: FieldValue) -> Expr:
-    variable = sympy.Dummy(real=True)
-    return expression.xreplace({value: variable}).diff(variable).xreplace({variable: value})
+def _roots(expression: Expr) -> list[Expr]:
+    powers = expression.atoms(sympy.Pow)
+    found = (node for node in powers if node.exp.is_positive and not node.exp.is_Integer and node.base.has(FieldValue))
+    return sorted(found, key=str)
+
+
+def radicands(expression: Expr) -> list[Expr]:
+    """The parts with fields in them that are raised to a fractional power."""
+    return [root.base for root in _roots(expression)]
+
+
+def extended(expression: Expr) -> Expr:
+    """The expression with the root of a negative number taken as zero, since a network near zero dips below it."""
+    floor = sympy.Float(1e-300)
+    return expression.xreplace({root: Larger(extended(root.base), floor) ** root.exp for root in _roots(expression)})
 
 
 @functools.lru_cache(maxsize=1024)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from nablafit.errors import ProblemError
 from nablafit.geometry.box import Box
 from nablafit.networks.features import Feature, axis_features
 from nablafit.networks.network import Network, Networks
@@ -12,6 +13,9 @@ from nablafit.residuals.scaling import Scaling
 from nablafit.solving.run import Run
 from nablafit.X import X
 
+MATRIX_ENTRIES = 6e7
+"""The largest Jacobian that the product chooses by itself: half a gigabyte."""
+_MOST_WEIGHTS = 60_000
 _GROWTH = 1.35
 _SHARPNESS = X("sh", 1.5)
 
@@ -21,7 +25,20 @@ def _hidden(run: Run, size: int) -> tuple[int, ...]:
         return run.settings.layers
     dimension, fields = run.formulation.dimension, len(run.formulation.fields)
     width, depth = X("ode", (8, 2)) if dimension == 1 else X("pde", (12, 3))
-    return (round((width + 2 * (fields // 3)) * _GROWTH**size),) * depth
+    growth = 1 if run.settings.points else _GROWTH**size
+    return (round(min(40, (width + 2 * (fields // 3)) * growth)),) * depth
+
+
+def check_size(run: Run) -> None:
+    """Refuse settings whose matrices would not fit in memory."""
+    formulation, settings = run.formulation, run.settings
+    hidden = _hidden(run, 0)
+    weights = sum(Perceptron(formulation.dimension, hidden, len(own), ()).size for own in formulation.families)
+    if weights > _MOST_WEIGHTS:
+        raise ProblemError(f"training.layers: {weights:,} weights are past the limit of {_MOST_WEIGHTS:,}. Use fewer.")
+    most = int(2 * MATRIX_ENTRIES / weights / formulation.equations)
+    if settings.points and settings.points > most:
+        raise ProblemError(f"training.points: the limit for this network is {most:,}. Use fewer, or leave the key out.")
 
 
 def _features(run: Run, box: Box) -> tuple[Feature, ...]:

@@ -1,22 +1,23 @@
 """One window's estimated error, and what its witness says about the problem."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from nablafit.arrays import Array, Points
-from nablafit.networks.network import Tangent, tangents_of
+from nablafit.geometry.box import Box
+from nablafit.networks.network import Networks, Tangent, tangents_of
 from nablafit.solving.refining import Refinement
 from nablafit.solving.run import Run
+from nablafit.solving.sampling import Survey
 from nablafit.solving.shaping import Fit, natural
-from nablafit.solving.window import Window
 from nablafit.verdict.measure import Tally
 from nablafit.verdict.witness import STRETCHES, Errors
 from nablafit.X import X
 
-_FREE_GAIN = X("free", 1e5)
 _EARLIEST = 1e-4
 """The fraction of the time span below which the logarithmic clock stops resolving."""
+_GAUGE_ENTRIES = 2e7
 
 
 @dataclass(frozen=True)
@@ -25,95 +26,118 @@ class Past:
 
     tally: Tally | None = None
     errors: Errors | None = None
-    natural: Array | float = field(default=0.0)
+    natural: Array | float = 0.0
 
 
 @dataclass(frozen=True)
 class Assessment:
+    """All errors are relative, and those of the worst field that is judged."""
+
     fit: Fit
+    finest: Networks
+    """The better of the solution and its witness. The next window starts from this."""
     past: Past
     """With this window included."""
     local: float
-    """The relative error that was made in this window."""
+    """The error that was made in this window."""
     present: float
-    """The relative error in this window, wherever it was made."""
+    """The error in this window, wherever it was made."""
     overall: float
-    """The relative error of all windows up to this one."""
+    """The error of all windows up to this one."""
+    blame: Array
+    """The part of the overall error that was made in each stretch of time."""
     unexplained: float
     """The witness's residual over the solution's. Near 1, a richer space does not help."""
-    free: tuple[str, ...]
-    """The fields that can change at next to no cost in the residuals."""
+    gain: float
+    """The largest ratio of a scaled function to the residuals that it causes."""
+    loose: tuple[str, ...]
+    """The fields in that function."""
 
 
-def stretch_of(run: Run, window: Window) -> int:
-    if (time := run.formulation.time) is None:
-        return 0
-    share = (window.box.ranges[time][0] - run.formulation.domain.ranges[time][0]) / run.formulation.domain.length(time)
-    return int(share * STRETCHES)
+def stretch_of(run: Run, box: Box) -> int:
+    time, domain = run.formulation.time, run.formulation.domain
+    return int(STRETCHES * (box.ranges[time][0] - domain.ranges[time][0]) / domain.length(time)) if time else 0
 
 
 def assess(run: Run, fit: Fit, refinement: Refinement, past: Past) -> Assessment:
-    witness, fields, window = refinement.witness, run.formulation.fields, fit.survey.window
-    points, weights = _gauge(run, window)
+    witness, fields, box = refinement.witness, run.formulation.fields, fit.survey.window.box
+    points, weights = _gauge(run, box, len(witness.correction))
     values, functions = witness.space.at([own.value() for own in fields], points)
-    flat = functions.reshape(len(functions), -1)
     scales = np.array([fit.survey.scaling.scales[own] for own in fields])[:, None]
-    mode = witness.loosest((functions / scales).reshape(flat.shape), run.rng)
-    gain = 1 / max(_response(refinement, mode), 1e-300)
-    shares = np.mean(((mode @ flat).reshape(values.shape) / scales) ** 2, axis=1)
-    is_loose = (shares > 0.01 * shares.max()) & (gain > _FREE_GAIN)
+    scaled = (functions / scales).reshape(len(functions), -1)
 
-    # The correction misses the error behind the residual that it leaves. Where it leaves most of it, assume the worst.
-    left = refinement.fit.survey.norm
-    unexplained = left / fit.survey.norm if 0 < fit.survey.norm < np.inf else 1.0
-    doubt = np.clip((unexplained - 0.5) / 0.5, 0, 1) ** 2 * min(gain, _FREE_GAIN) * min(left, fit.survey.norm, 1.0)
+    def tally(coefficients: Array) -> Tally:
+        return Tally.of(weights, values, (coefficients.T @ scaled).reshape(-1, *values.shape) * scales)
+
+    mode = witness.loosest(scaled, run.rng)
+    shares = np.mean((mode @ scaled).reshape(values.shape) ** 2, axis=1)
+    loose = tuple(own.name for own, flag in zip(fields, (shares > 0.01 * shares.max()) & run.judged, strict=True) if flag)
+    gain = 1 / max(_response(refinement.fit.survey, mode), 1e-300)
+
+    # The correction misses the error behind the residual that it leaves, so some of that residual always counts.
+    # Where it leaves most of it, all of it is taken to drive the loosest function.
+    before, after = fit.survey.norm, refinement.fit.survey.norm
+    unexplained = after / before if 0 < before < np.inf else 1.0
+    doubt = max(X("dfloor", 0.3), np.clip(2 * unexplained - 1, 0, 1) ** 2 * np.clip(gain, 1, 1e6)) * min(before, after, 1.0)
     made = -witness.correction / (1 - min(unexplained, 0.5))
-    made = made + np.copysign(doubt, (made @ flat) @ (mode @ flat)) * mode
-    coefficients = witness.inherit(past.errors)
-    coefficients[:, stretch_of(run, window)] += made
-    # An error far beyond the field itself only needs to stay so, without overflowing.
-    coefficients /= max(1.0, 1e-6 * np.max(np.abs((coefficients.T @ flat).reshape(-1, *values.shape) / scales)))
+    made += np.copysign(doubt, (made @ scaled) @ (mode @ scaled)) * mode
 
-    own, here = (Tally.of(weights, values, (c @ flat).reshape(-1, *values.shape)) for c in (made, coefficients.T))
+    inherited, own = witness.inherit(past.errors), np.outer(made, np.arange(STRETCHES) == stretch_of(run, box))
+    # An error far beyond the field itself only needs to stay so, without overflowing.
+    inherited /= max(1.0, 1e-6 * np.max(np.abs(inherited.T @ scaled)))
+    here = tally(inherited + own)
     total = here if past.tally is None else past.tally + here
     by_field = natural(fit.survey)
     naturals = np.maximum(past.natural, [by_field[own] for own in fields])
     yardstick = total.yardstick(naturals, run.settings.tolerance)
-    # A field that has hardly begun to move is not held to its own tiny variation; `overall` is, in the end.
-    lenient = np.maximum(yardstick, X("len", 0.1) * naturals * bool(run.formulation.time))
-    local, present, overall = (
-        float(np.nan_to_num(np.max((tally.rms_error / size)[:, run.judged]), nan=np.inf))
-        for tally, size in ((own, lenient), (here, lenient), (total, yardstick))
+    # A field that has hardly begun to move is not yet held to its own tiny variation. The overall error is.
+    lenient = np.maximum(yardstick, 0.1 * naturals) if run.formulation.time else yardstick
+
+    def worst(errors: Array) -> Array:
+        return np.nan_to_num(np.max(errors[..., run.judged], axis=(-2, -1)), nan=np.inf, posinf=np.inf)
+
+    # The witness's own error is what goes on. It is taken to be like the solution's, and somewhat smaller.
+    passed_on = Errors(witness.space, inherited + own * np.clip(3 * unexplained, X("pass", 0.3), 1))
+    found = Assessment(
+        fit=fit,
+        finest=refinement.fit.networks if unexplained < 1 else fit.networks,
+        past=Past(total, passed_on, naturals),
+        local=float(worst(tally(own).rms_error / lenient)),
+        present=float(worst(here.rms_error / lenient)),
+        overall=float(worst(total.rms_error / yardstick)),
+        blame=worst(np.sqrt(total.blame / total.weight) / yardstick),
+        unexplained=unexplained,
+        gain=gain if loose else 0.0,
+        loose=loose,
     )
-    if X("debug", 0):
-        print(f"      terms {len(fit.networks[0].tangents)} res {fit.survey.norm:.1e} rho {unexplained:.2f} gain {gain:.1e} doubt {doubt:.0e} local {local:.1e} present {present:.1e} t={run.clock()-run.started:.1f}")
-    free = tuple(own.name for own, loose in zip(fields, is_loose & run.judged, strict=True) if loose)
-    return Assessment(fit, Past(total, Errors(witness.space, coefficients), naturals), local, present, overall, unexplained, free)
+    if X("debug", 0): print(f"      terms {len(fit.networks[0].tangents)} res {fit.survey.norm:.1e} rho {unexplained:.2f} gain {gain:.1e} doubt {doubt:.0e} local {found.local:.1e} present {found.present:.1e} t={run.clock()-run.started:.1f}")
+    return found
 
 
-def _gauge(run: Run, window: Window) -> tuple[Points, Array]:
+def _gauge(run: Run, box: Box, functions: int) -> tuple[Points, Array]:
     """Points at which to measure errors, and their weights under the plain and the logarithmic clock."""
-    size = 128 if run.formulation.dimension == 1 and run.formulation.time else 3000 // len(run.formulation.fields) + 200
-    points = window.box.spread(size, run.rng)
-    if (time := run.formulation.time) is None:
+    formulation, time = run.formulation, run.formulation.time
+    size = 256 if formulation.is_initial_value_ode and run.settings.optimizer == "gauss-newton" else 3072
+    size = max(128, int(min(size, _GAUGE_ENTRIES / functions)) // len(formulation.fields))
+    points = box.spread(size, run.rng)
+    if time is None:
         return points, np.ones((1, size))
-    (start, end), (origin, _) = window.box.ranges[time], run.formulation.domain.ranges[time]
-    offset = _EARLIEST * run.formulation.domain.length(time)
+    start, length = box.ranges[time][0], box.length(time)
+    first = start - formulation.domain.ranges[time][0] + _EARLIEST * formulation.domain.length(time)
     # Half of the points are spread evenly under each clock.
-    first, length = start - origin + offset, end - start
-    log_length = np.log1p(length / first)
-    points[time][size // 2 :] = start + first * np.expm1(log_length * (points[time][size // 2 :] - start) / length)
-    age = points[time] - origin + offset
-    density = size / 2 * (1 / length + 1 / (age * log_length))
-    return points, np.array([1 / density, 1 / (density * age)])
+    log_length, ages = np.log1p(length / first), points[time] - start
+    ages[size // 2 :] = first * np.expm1(log_length * ages[size // 2 :] / length)
+    density = size / 2 * (1 / length + 1 / ((first + ages) * log_length))
+    return points | {time: start + ages}, np.array([1 / density, 1 / (density * (first + ages))])
 
 
-def _response(refinement: Refinement, mode: Array) -> float:
+def _response(survey: Survey, mode: Array) -> float:
     """The size of the residuals that a function causes, on points that it was not chosen by."""
-    survey = refinement.fit.survey
     system, tangents = survey.system, tangents_of(survey.system.networks)
-    nudge = 1e-5
-    parts = zip(tangents, mode.reshape(len(tangents), -1), strict=True)
-    moved = [Tangent(base, direction + nudge * extra) for (base, direction), extra in parts]
-    change = np.linalg.norm(system.residuals(system.parameters, moved) - survey.residuals) / nudge
-    return float(np.nan_to_num(change, nan=1.0))
+    nudge = 1e-4
+    parts = list(zip(tangents, mode.reshape(len(tangents), -1), strict=True))
+    ahead, behind = (
+        system.residuals(system.parameters, [Tangent(base, old + by * new) for (base, old), new in parts])
+        for by in (nudge, -nudge)
+    )
+    return float(np.nan_to_num(np.linalg.norm(ahead - behind) / (2 * nudge), nan=1.0))

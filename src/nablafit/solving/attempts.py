@@ -1,28 +1,32 @@
 """Training one window: shape, refine until the witness agrees, and failing that shorten the window or grow."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nablafit.geometry.box import Box
 from nablafit.networks.network import Networks
 from nablafit.residuals.scaling import Scaling, first_scaling
-from nablafit.solving.lengths import waviness
 from nablafit.solving import architecture
 from nablafit.solving.assessing import Assessment, Past, assess
+from nablafit.solving.lengths import waviness
 from nablafit.solving.refining import refine
 from nablafit.solving.run import Run
 from nablafit.solving.shaping import Fit, begin, shape
-from nablafit.solving.window import Start, Window
+from nablafit.solving.window import Window
 from nablafit.X import X
 
-_LADDER = X("ladder", (2, 3, 5, 8, 12))
-_FUNCTIONS = X("caps", (2100, 3400, 4500, 4500))
-"""For each effort, how many tangent functions a witness may have."""
-_HOPELESS = X("hopeless", 0.03)
 SHORTEST = 1e-12
 """The shortest window, as a fraction of the time span."""
+USELESS = 0.1
+"""A window with a larger error of its own is nothing to build on."""
+
+_LADDER = (2, 3, 5, 8, 12)
+"""The number of tangent terms at each level."""
+_FUNCTIONS = X("caps", (2100, 3400, 4500, 4500))
+"""For each effort, how many tangent functions a level may have."""
+_BEST_GAIN_PER_LEVEL = 20
+_HOPELESS_RESIDUAL = 0.03
 
 
 @dataclass(frozen=True)
@@ -37,105 +41,148 @@ class Guess:
 class Outcome:
     assessment: Assessment
     effort: int
-    is_met: bool
-    was_easy: bool
+    """How often the networks have grown."""
+    is_met: bool = False
+    was_easy: bool = False
     is_contradictory: bool = False
+    free: tuple[str, ...] = ()
 
 
-def _ladder(run: Run, fit: Fit, effort: int) -> list[int]:
-    most = _FUNCTIONS[effort] // fit.size
-    if run.formulation.dimension == 1 and run.formulation.time:
-        return X("odel", [2, 3])
-    return sorted({max(1, min(terms, most)) for terms in _LADDER})
+def start_fit(run: Run, window: Window, guess: Guess | None = None, effort: int = 0) -> Fit:
+    if guess:
+        scaling = replace(guess.scaling, box=window.box)
+        return begin(run, window, architecture.carried(run, guess.networks, window.box), scaling)
+    blocks = window.draw(window.counts(512), run.rng)
+    scaling = first_scaling(blocks, window.box, window.levels)
+    radians = waviness(blocks, scaling.offsets, window.box, run.formulation.time)
+    return begin(run, window, architecture.fresh(run, scaling, radians, effort), scaling)
 
 
-def _climb(run: Run, fit: Fit, effort: int, past: Past, target: float) -> Iterator[Assessment]:
-    """Assess ever finer solutions, while there is time and the target is within reach."""
-    coarser, ladder = fit, _ladder(run, fit, effort)
+def climb(run: Run, fit: Fit, past: Past, target: float, effort: int = 0, skip_first: bool = False) -> Iterator[Assessment]:
+    """Assess `fit` and then ever finer solutions, while there is time and the target is within reach."""
+    most = min(max(_FUNCTIONS[effort] // fit.size, 1), 3 if run.formulation.is_initial_value_ode else _LADDER[-1])
+    ladder = sorted({min(terms, most) for terms in _LADDER})
+    coarser = fit
     for rung, terms in enumerate(ladder):
-        began = run.clock()
-        refinement = refine(run, fit, terms, coarser, target)
-        if refinement is None:
+        began, following = run.clock(), ladder[rung + 1 :]
+        if (refinement := refine(run, fit, terms, coarser, target)) is None:
             return
-        if rung == 0 and run.formulation.dimension == 1 and run.formulation.time:
-            coarser, fit = fit, refinement.fit
-            continue
-        assessment = assess(run, fit, refinement, past)
-        yield assessment
-        rungs_left = len(ladder) - rung - 1
-        is_too_far = rung and assessment.local > target * X("reach", 20) ** rungs_left
-        if not rungs_left or is_too_far or run.steps_left <= 0:
-            return
-        if (run.clock() - began) * (ladder[rung + 1] / terms) ** 3 > run.seconds_left:
-            return
+        is_last = not following or (run.clock() - began) * (following[0] / terms) ** 3 > run.seconds_left
+        if rung or is_last or not skip_first:
+            assessment = assess(run, fit, refinement, past)
+            yield assessment
+            if is_last or (rung and assessment.local > target * _BEST_GAIN_PER_LEVEL ** len(following)):
+                return
         coarser, fit = fit, refinement.fit
 
 
-def start_fit(run: Run, window: Window, guess: Guess | None, effort: int) -> Fit:
-    if guess is None:
-        blocks = window.draw(window.counts(512), run.rng)
-        scaling = first_scaling(blocks, window.box, window.levels)
-        return begin(run, window, architecture.fresh(run, scaling, waviness(blocks, scaling.offsets, window.box, run.formulation.time), effort), scaling)
-    scaling = Scaling(window.box, guess.scaling.offsets, guess.scaling.scales, guess.scaling.seen)
-    return begin(run, window, architecture.carried(run, guess.networks, window.box), scaling)
+class Search:
+    """Attempts at one window, each changed by what the last one showed.
 
+    `is_free` says that the problem is already known to have many solutions, so that any one of them will do.
+    """
 
-def train_window(
-    run: Run, box: Box, start: Start | None, guess: Guess | None, effort: int, past: Past, target: float, tolerate_free: bool
-) -> Outcome | None:
-    """Train on `box`, or on as much of it as meets the target. None if no attempt had finite residuals."""
-    time, is_ode = run.formulation.time, run.formulation.dimension == 1
-    most_effort = 0 if is_ode and time else len(_FUNCTIONS) - 1
-    fit = start_fit(run, Window(run.formulation, box, start), guess, effort)
-    best: Outcome | None = None
-    patience_ends = run.clock() + (run.seconds_left / 2 if time else np.inf)
-    last_error, last_norm, has_shrunk = np.inf, np.inf, False
-    fruitless = free_attempts = 0
-    for attempt in range(1000):
-        steps = X("odesteps", 32) if is_ode and time else int(X("steps", 64) * X("stepgrow", 1.5) ** effort)
-        first_step = run.steps
-        fit = shape(run, fit, steps, enough=(attempt == 0 or is_ode) * min(X("en", 1e-3), target * (X("odeen", 1e3) if is_ode else X("pdeen", 30))))
-        box = fit.survey.window.box
-        can_shrink = time is not None and box.length(time) > SHORTEST * run.formulation.domain.length(time)
-        is_last = run.is_over or run.clock() > patience_ends
-        is_hopeless = fit.survey.norm > _HOPELESS
-        if X("debug", 0):
-            print(f"   {box.ranges.get(time)} effort {effort} steps {run.steps-first_step} norm {fit.survey.norm:.1e} target {target:.1e} t={run.clock()-run.started:.1f}")
-        error, is_contradictory = np.inf, False
-        if not (is_hopeless and can_shrink and not is_last and attempt < 12):
-            for rung, assessment in enumerate(_climb(run, fit, effort, past, target)):
-                error = min(error, assessment.local)
-                if rung == 0:
-                    is_contradictory = assessment.unexplained > 0.95 and abs(fit.survey.norm / last_norm - 1) < 0.1
-                # Fast growth in a long window looks like freedom, but goes away with the length.
-                is_doubtful = bool(assessment.free) and can_shrink and not tolerate_free and free_attempts < 2
-                outcome = Outcome(assessment, effort, assessment.local <= target, attempt == 0 and rung <= 1, is_contradictory)
-                run.progress.update(assessment.overall)
-                if outcome.is_met and not is_doubtful:
+    def __init__(self, run: Run, past: Past, target: float, effort: int, is_free: bool = False) -> None:
+        self._run, self._past, self._target, self._effort, self._is_free = run, past, target, effort, is_free
+        self._is_ode = run.formulation.is_initial_value_ode
+        # A shorter window always serves an ODE, and needs no compiling.
+        self._most_effort = 0 if self._is_ode else len(_FUNCTIONS) - 1
+        self._best: Outcome | None = None
+        self._attempts = self._fruitless = self._suspicions = 0
+        self._errors: list[float] = [np.inf]
+        self._residuals: list[float] = [np.inf]
+        self._has_shrunk = self._is_contradictory = False
+
+    def train(self, window: Window, guess: Guess | None) -> Outcome | None:
+        """Train on the window, or on as much of it as meets the target. None if no attempt had finite residuals."""
+        run = self._run
+        fit = start_fit(run, window, guess, self._effort)
+        patience_ends = run.clock() + run.seconds_left / (2 if run.formulation.time else 1)
+        while True:
+            fit = self._shape(fit)
+            is_late = run.is_over or run.clock() > patience_ends
+            can_shrink = self._share(fit) > SHORTEST
+            self._errors.append(np.inf)
+            self._residuals.append(fit.survey.norm)
+            is_hopeless = not fit.survey.norm < _HOPELESS_RESIDUAL
+            if is_late or not (is_hopeless and can_shrink and self._attempts % 8 != 7):
+                if outcome := self._assess(fit, can_shrink):
                     return outcome
-                if best is None or assessment.local < best.assessment.local:
-                    fruitless = 0 if best is None or assessment.local < best.assessment.local / 2 else fruitless
-                    best = outcome
-                if is_doubtful:
-                    free_attempts += 1
-                    break
-            is_hopeless |= error > 0.1 and error < np.inf
-            fruitless += not (is_hopeless and can_shrink)
-        if run.is_over or (is_last and best) or fruitless > (8 if can_shrink else 3 if effort == most_effort else 99):
-            break
-        shrinking_helps = is_hopeless or not has_shrunk or error < last_error / 3
-        has_shrunk = can_shrink and (shrinking_helps or effort == most_effort)
-        last_error, last_norm = error, fit.survey.norm
-        if is_hopeless and not is_ode and attempt % 3 == 2 and effort < most_effort:
-            has_shrunk = False
-        if has_shrunk:
-            low = box.ranges[time][0]
-            box = box.cut(time, low, low + box.length(time) / (4 if is_hopeless else 2))
-            guess = None if is_hopeless or is_ode else Guess(fit.networks, fit.survey.scaling)
-            fit = start_fit(run, Window(run.formulation, box, start), guess, effort)
-        elif is_hopeless and attempt % 2 == 0 and attempt < 8:
-            fit = start_fit(run, fit.survey.window, None, effort)
-        elif effort < most_effort:
-            effort += 1
-            fit = begin(run, fit.survey.window, architecture.grown(run, fit.networks, effort), fit.survey.scaling)
-    return best
+                is_hopeless |= self._errors[-1] > USELESS
+            self._attempts += 1
+            self._fruitless += not (is_hopeless and can_shrink)
+            patience = 8 if can_shrink else 3 if self._effort == self._most_effort else 12
+            if run.is_over or (is_late and self._best) or self._fruitless > patience:
+                return self._best and replace(self._best, is_contradictory=self._is_contradictory)
+            fit = self._next(fit, can_shrink, is_hopeless)
+
+    def _share(self, fit: Fit) -> float:
+        time, domain = self._run.formulation.time, self._run.formulation.domain
+        return fit.survey.window.box.length(time) / domain.length(time) if time else 0.0
+
+    def _shape(self, fit: Fit) -> Fit:
+        """Shape until tangent terms can be expected to do the rest. After a failure, use all the steps."""
+        first = self._run.steps
+        steps = X("odesteps", 32) if self._is_ode else int(X("steps", 64) * 1.5**self._effort)
+        enough = self._target * (1e3 if self._run.formulation.dimension == 1 else X("pdeen", 30))
+        fit = shape(self._run, fit, steps, min(X("en", 1e-3), enough) if self._is_ode or not self._attempts else 0.0)
+        if X("debug", 0): print(f"   {fit.survey.window.box.ranges.get('t')} effort {self._effort} steps {self._run.steps-first} norm {fit.survey.norm:.1e} target {self._target:.1e} t={self._run.clock()-self._run.started:.1f}")
+        return fit
+
+    def _assess(self, fit: Fit, can_shrink: bool) -> Outcome | None:
+        """The first level that will do, if there is one."""
+        # An ODE's first level is so cheap and gains so much that the bare network is never worth keeping.
+        levels = climb(self._run, fit, self._past, self._target, self._effort, skip_first=self._is_ode)
+        for rung, assessment in enumerate(levels):
+            self._run.progress.update(assessment.overall)
+            outcome = Outcome(assessment, self._effort, was_easy=not self._attempts and rung + self._is_ode <= 1)
+            if self._is_free or assessment.gain > self._free_gain():
+                # Fast growth and stiffness also look like freedom, but fade in a shorter window.
+                self._suspicions += 1
+                outcome = replace(outcome, free=assessment.loose)
+                if assessment.fit.survey.norm < 1e-3 and (self._is_free or not can_shrink or self._suspicions > 2):
+                    return outcome
+                if can_shrink and not self._is_free:
+                    self._best = self._best or outcome
+                    return None
+            elif assessment.local <= self._target:
+                return replace(outcome, is_met=True)
+            if rung == 0:
+                is_settled = abs(self._residuals[-1] - self._residuals[-2]) < 0.1 * self._residuals[-1]
+                self._is_contradictory = is_settled and abs(assessment.unexplained - 1) < 0.05 and not can_shrink
+            self._keep(outcome)
+        return None
+
+    def _free_gain(self) -> float:
+        """The ratio of a function to its residuals past which the terms are taken not to hold it down."""
+        if self._is_ode:
+            return 3e7
+        # A missing boundary condition frees less and less of a shorter window.
+        return 1e5 if self._run.formulation.time is None else 2e3 if self._suspicions else 2e4
+
+    def _keep(self, outcome: Outcome) -> None:
+        error, record = outcome.assessment.local, self._best.assessment.local if self._best else np.inf
+        self._errors[-1] = min(self._errors[-1], error)
+        if error < record / 2:
+            self._fruitless = 0
+        if error < record or not self._best:
+            self._best = outcome
+
+    def _next(self, fit: Fit, can_shrink: bool, is_hopeless: bool) -> Fit:
+        run, window = self._run, fit.survey.window
+        can_grow = self._effort < self._most_effort
+        if is_hopeless:
+            prefers_shorter = self._attempts % 4 != 0
+        else:
+            prefers_shorter = not self._has_shrunk or self._errors[-1] < self._errors[-2] / 3
+        self._has_shrunk = can_shrink and (prefers_shorter or not can_grow)
+        if self._has_shrunk:
+            guess = None if is_hopeless or self._is_ode else Guess(fit.networks, fit.survey.scaling)
+            return start_fit(run, window.shortened(4 if is_hopeless else 2), guess, self._effort)
+        if is_hopeless and not can_shrink and self._attempts in (1, 3, 5):
+            # This may be a false minimum, which other random weights would miss.
+            return start_fit(run, window, None, self._effort)
+        if not can_grow:
+            return fit
+        self._effort += 1
+        return begin(run, window, architecture.grown(run, fit.networks, self._effort), fit.survey.scaling)

@@ -34,8 +34,17 @@ class Formulation:
         return tuple(field for family in self.families for field in family)
 
     @property
+    def equations(self) -> int:
+        """How many rows an inner point gives. A baseline has no equations, and counts its points as if it had one."""
+        return max(1, sum(term.is_equation for term in self.terms))
+
+    @property
     def dimension(self) -> int:
         return len(self.domain.axes)
+
+    @property
+    def is_initial_value_ode(self) -> bool:
+        return self.time is not None and self.dimension == 1
 
 
 def formulate(problem: Problem) -> Formulation:

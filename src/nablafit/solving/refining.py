@@ -12,7 +12,7 @@ from nablafit.networks.network import Tangent, tangents_of, with_parameters
 from nablafit.optimize.linear import DampedSolver
 from nablafit.solving.run import Run
 from nablafit.solving.sampling import Survey
-from nablafit.solving.shaping import Fit
+from nablafit.solving.shaping import Fit, affordable_rows
 from nablafit.verdict.witness import Space, Witness
 from nablafit.X import X
 
@@ -30,7 +30,7 @@ class Refinement:
 def refine(run: Run, fit: Fit, terms: int, coarser: Fit, target: float) -> Refinement | None:
     """Train `terms` tangent terms, the ones that `fit` has among them. None if its residuals are not finite."""
     window, scaling, networks = fit.survey.window, fit.survey.scaling, fit.networks
-    counts = window.counts(_ROWS_PER_FUNCTION * terms * fit.size)
+    counts = window.counts(affordable_rows(run, _ROWS_PER_FUNCTION, terms * fit.size))
     survey = fit.survey if tangents_of(networks) else _survey(run, fit, networks, counts)
     blocks = run.sampler.extend(fit.blocks, counts, survey, coarser.networks)
     system = window.system(networks, blocks, scaling)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from nablafit.arrays import Array
 from nablafit.problem.schema import Training
 from nablafit.report.progress import Progress
 from nablafit.solving.formulation import Formulation
@@ -40,6 +41,11 @@ class Run:
     @property
     def is_over(self) -> bool:
         return self.seconds_left <= 0 or self.steps_left <= 0
+
+    def columns(self) -> dict[str, Array]:
+        """The history. A term that is absent from a step, as an initial condition is from later windows, is NaN."""
+        names = dict.fromkeys(("step", "seconds", "loss", *(name for row in self.history for name in row)))
+        return {name: np.array([row.get(name, np.nan) for row in self.history], dtype=float) for name in names}
 
     def log(self, losses: Mapping[str, float]) -> None:
         """Count one step of the optimizer."""

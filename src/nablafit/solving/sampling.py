@@ -27,6 +27,9 @@ class Survey:
         self.residuals = self.system.residuals(self.system.parameters)
         self.norm = float(np.nan_to_num(np.linalg.norm(self.residuals), nan=np.inf, posinf=np.inf))
 
+    def losses(self) -> dict[str, float]:
+        return self.system.losses(self.residuals)
+
     def residual_sizes(self) -> list[Array]:
         return [np.linalg.norm(rows, axis=0) for rows in self.system.by_block(self.residuals)]
 

@@ -4,7 +4,7 @@ No smooth network fits the layer that grows from such a place, so its known shap
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import sympy
@@ -13,10 +13,10 @@ from nablafit.arrays import Array, Points
 from nablafit.geometry.box import Box
 from nablafit.networks.features import Feature
 from nablafit.notation.breaks import breakpoints
+from nablafit.notation.algebra import slope, solved, substituted
 from nablafit.notation.formula import evaluate
 from nablafit.notation.symbols import Expr, Field, FieldValue, field_values, symbol
 from nablafit.problem.terms import Term
-from nablafit.residuals.linearization import slope
 from nablafit.X import X
 
 _MISMATCH = 1e-7
@@ -48,11 +48,11 @@ class Seam:
             distance = np.minimum(distance, length - distance)
         age = points[self.time] - domain.ranges[self.time][0] + distance**2 / (4 * self.diffusivity)
         mature = min(domain.length(self.time), length**2 / (4 * self.diffusivity)) * X("mat", 0.1)
-        return np.minimum(1, age / mature) ** (self.roughness / 2)
+        return np.minimum(1, age / mature) ** (self.roughness / 2 * X("ex", 1))
 
 
 def find_seams(terms: Sequence[Term], domain: Box, time: str) -> tuple[Seam, ...]:
-    starts = dict(_given(terms, time))
+    terms, starts = _without_fluxes(terms), dict(_starts(terms, time))
     seams: dict[tuple[str, float], Seam] = {}
     for field, start in starts.items():
         for axis in (axis for axis in field.axes if axis != time):
@@ -69,18 +69,26 @@ def find_seams(terms: Sequence[Term], domain: Box, time: str) -> tuple[Seam, ...
     return tuple(seams.values())
 
 
-def _solved(residual: Expr, value: FieldValue) -> Expr | None:
-    coefficient = slope(residual, value)
-    return None if coefficient.has(value) else -residual.xreplace({value: 0}) / coefficient
+def _without_fluxes(terms: Sequence[Term]) -> Sequence[Term]:
+    """The terms, with each field that an equation spells out from derivatives of others put in by its formula."""
+    for equation in (term for term in terms if term.is_equation):
+        plain = [value for value in equation.values if not any(value.orders)]
+        for value in plain:
+            others = {other.field for other in equation.values if other != value}
+            if others and value.field not in others and (formula := solved(equation.residual, value)) is not None:
+                rest = [term for term in terms if term is not equation]
+                if not any(other.order_along("t") for term in terms for other in term.values if other.field == value.field):
+                    known = {value.field: formula}
+                    return _without_fluxes([replace(term, residual=substituted(term.residual, known)) for term in rest])
+    return terms
 
 
-def _given(terms: Sequence[Term], time: str) -> Iterator[tuple[Field, Expr]]:
+def _starts(terms: Sequence[Term], time: str) -> Iterator[tuple[Field, Expr]]:
     """The fields whose starting values a condition spells out."""
     for term in terms:
-        value, *others = term.values
         is_start = [axis for axis, _ in term.place.pinned] == [time] and term.place.test is None
-        if is_start and not others and not any(value.orders) and (start := _solved(term.residual, value)) is not None:
-            yield value.field, start
+        if is_start and (given := term.given()) and not any(given[0].orders):
+            yield given[0].field, given[1]
 
 
 def _rate(terms: Sequence[Term], field: Field, time: str) -> Expr | None:
@@ -88,7 +96,7 @@ def _rate(terms: Sequence[Term], field: Field, time: str) -> Expr | None:
     rate = field.value(field.orders_along(time, 1))
     for term in terms:
         if term.is_equation and [value for value in term.values if value.order_along(time)] == [rate]:
-            return _solved(term.residual, rate)
+            return solved(term.residual, rate)
     return None
 
 
@@ -103,14 +111,10 @@ class _Corner:
     rates: Starts
 
     def _at_start(self, expression: Expr) -> Expr:
-        known = {}
-        for value in field_values(expression):
-            order = value.order_along(self.time)
-            source = (self.starts if order == 0 else self.rates if order == 1 else {}).get(value.field, sympy.nan)
-            orders = [(symbol(axis), n) for axis, n in zip(value.field.axes, value.orders, strict=True) if axis != self.time]
-            derivative = (self._at_start(source) if order else source).diff(*orders) if orders else source
-            known[value] = derivative.xreplace({symbol(axis): at for axis, at in value.place.items()})
-        return expression.xreplace(known)
+        """Each start is continued along its rate, so that first time derivatives come out right too."""
+        age = symbol(self.time) - self.domain.ranges[self.time][0]
+        rates = {field: substituted(rate, self.starts) for field, rate in self.rates.items()}
+        return substituted(expression, {field: start + age * rates.get(field, 0) for field, start in self.starts.items()})
 
     def along(self, expression: Expr, position: float | None = None) -> Array:
         """The values over the face at `position`, or over the whole domain. NaN where a field has no known start."""

@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nablafit.arrays import rms
-from nablafit.networks.network import Networks, Tangent, with_parameters
+from nablafit.arrays import Array
+from nablafit.networks.network import Networks, Tangent, parameters_of, with_parameters
 from nablafit.notation.symbols import Field, Orders
 from nablafit.optimize import gauss_newton
 from nablafit.optimize.linear import DampedSolver
 from nablafit.residuals.scaling import Scaling, balancing, natural_scales
-from nablafit.residuals.system import Block, System
+from nablafit.residuals.system import Block
+from nablafit.solving.architecture import MATRIX_ENTRIES
 from nablafit.solving.run import Run
 from nablafit.solving.sampling import Survey
 from nablafit.solving.window import Window
@@ -39,9 +40,14 @@ class Fit:
 
 
 def training_counts(run: Run, window: Window, networks: Networks) -> list[int]:
-    equations = sum(term.is_equation for term in run.formulation.terms)
-    rows = _ROWS_PER_PARAMETER * sum(network.perceptron.size for network in networks)
-    return window.counts(equations * run.settings.points if run.settings.points else rows)
+    if run.settings.points:
+        return window.counts(run.formulation.equations * run.settings.points)
+    return window.counts(affordable_rows(run, _ROWS_PER_PARAMETER, len(parameters_of(networks))))
+
+
+def affordable_rows(run: Run, each: float, functions: int) -> float:
+    """So many rows for each function, as far as memory allows and a line can use them."""
+    return min(each * functions, MATRIX_ENTRIES / functions, 2000 if run.formulation.dimension == 1 else np.inf)
 
 
 def begin(run: Run, window: Window, networks: Networks, scaling: Scaling) -> Fit:
@@ -67,8 +73,7 @@ def shape(run: Run, fit: Fit, steps: int, enough: float) -> Fit:
             run.log(system.losses(step.residuals))
         networks = with_parameters(networks, parameters)
         survey = Survey(window, networks, scaling, window.draw([2 * size for size in counts], run.rng))
-        rival = _linear_rival(system, networks) if run.sampler.kind == "error" else networks
-        blocks = run.sampler.move(blocks, counts, survey, rival)
+        blocks = move_points(run, blocks, counts, survey)
         # The scales have moved since older norms were taken, so only a much lower one is preferred.
         if survey.norm < 3 * best.survey.norm or best is fit:
             best = Fit(blocks, survey, damping)
@@ -84,14 +89,21 @@ def shape(run: Run, fit: Fit, steps: int, enough: float) -> Fit:
     return best
 
 
-def _linear_rival(system: System, networks: Networks) -> Networks:
-    """The networks after one undamped step in their tangent space."""
-    parameters = np.concatenate([network.parameters for network in networks])
-    residuals, transposed = system.linearize(parameters)
-    solver = DampedSolver(transposed)
-    if not solver.factor_least():
-        return networks
-    return with_parameters(networks, parameters, [Tangent(parameters, solver.solve(-residuals))])
+def move_points(run: Run, blocks: Sequence[Block], counts: Sequence[int], survey: Survey) -> list[Block]:
+    rival = survey.system.networks
+    if run.sampler.kind == "error":
+        # One undamped step in the tangent space estimates the error.
+        system = survey.window.system(rival, blocks, survey.scaling)
+        residuals, transposed = system.linearize(system.parameters)
+        if (solver := DampedSolver(transposed)).factor_least():
+            rival = with_parameters(rival, system.parameters, [Tangent(system.parameters, solver.solve(-residuals))])
+    return run.sampler.move(blocks, counts, survey, rival)
+
+
+def _typical(values: Array) -> float:
+    """A size that a thin layer does not sway, even with points crowded into it."""
+    rank = int(X("q", 0.7) * len(values))
+    return float(np.partition(np.abs(values), rank)[rank])
 
 
 def _observed(survey: Survey) -> Scaling:
@@ -100,7 +112,7 @@ def _observed(survey: Survey) -> Scaling:
     seen: dict[tuple[Field, Orders], float] = {}
     for block, values in zip(system.blocks, system.values(system.parameters), strict=True):
         if block.terms[0].is_equation:
-            seen |= {(value.field, value.orders): rms(found) for value, found in values.items() if any(value.orders)}
+            seen |= {(value.field, value.orders): _typical(found) for value, found in values.items() if any(value.orders)}
     offsets = {field: float(np.mean(values)) for field, values in samples.items()}
     scales = {field: X("sm", 2) * float(np.std(values)) for field, values in samples.items()}
     return Scaling(survey.scaling.box, offsets, scales, seen if X("seen", 1) else {})

@@ -75,10 +75,15 @@ class Window:
         self.sources += start.sources if start else []
         self.levels = start.levels if start else dict.fromkeys(formulation.fields, 0.0)
 
+    def shortened(self, factor: float) -> "Window":
+        time = str(self.formulation.time)
+        low = self.box.ranges[time][0]
+        return Window(self.formulation, self.box.cut(time, low, low + self.box.length(time) / factor), self.start)
+
     def counts(self, rows: float) -> list[int]:
         """Points for each source, so that the equations have about this many rows and the faces are as finely covered."""
         dimension = self.formulation.dimension
-        inner = rows / sum(term.is_equation for term in self.formulation.terms)
+        inner = rows / self.formulation.equations
         faces = sum(len(source.place.free) == dimension - 1 for source in self.sources)
         counts = []
         for source in self.sources:

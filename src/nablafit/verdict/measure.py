@@ -30,7 +30,7 @@ class Tally:
     error: Array
     """The sum of squares of the estimated error."""
     blame: Array
-    """The same for the part of the error that was made in each stretch of time, along a third axis."""
+    """The same for the part of the error that was made in each stretch of time, with that axis in front."""
 
     @classmethod
     def of(cls, weights: Array, values: Array, errors: Array) -> "Tally":
@@ -38,9 +38,9 @@ class Tally:
         weight = weights.sum(axis=1)[:, None]
         mean = weights @ values.T / weight
         scatter = np.einsum("cp,cfp->cf", weights, (values - mean[..., None]) ** 2)
-        blame = np.einsum("cp,sfp->cfs", weights, errors**2)
+        blame = np.einsum("cp,sfp->scf", weights, errors**2)
         # Errors of different origin do cancel, but their estimates are not good enough to count on it fully.
-        error = np.maximum(weights @ (errors.sum(axis=0) ** 2).T, blame.sum(axis=-1) / 4)
+        error = np.maximum(weights @ (errors.sum(axis=0) ** 2).T, blame.sum(axis=0) / 4)
         return cls(weight, mean, scatter, error, blame)
 
     def __add__(self, other: "Tally") -> "Tally":

@@ -1,0 +1,3 @@
+from nablafit.cli import main
+
+main()

@@ -1,0 +1,96 @@
+"""The figure. It is built without pyplot, so the host program's backend stays as it is."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from nablafit.arrays import Array
+
+_MOST_TERMS = 8
+_STYLES: dict[str, dict[str, Any]] = {
+    "solution": {"label": "physics-informed", "linewidth": 2.2},
+    "reference": {"label": "exact", "color": "black", "linestyle": (0, (3, 3)), "linewidth": 1.1},
+    "baseline": {"label": "data only", "linestyle": ":", "linewidth": 1.8},
+    "given": {"label": "given", "color": "C3", "marker": "o", "linestyle": "none", "zorder": 3},
+}
+
+
+@dataclass(frozen=True)
+class Curve:
+    role: str
+    """"solution", "reference", "baseline" or "given"."""
+    x: Array
+    y: Array
+    group: int = 0
+    label: str = ""
+
+
+@dataclass(frozen=True)
+class Curves:
+    title: str
+    axis: str
+    curves: Sequence[Curve]
+    logarithmic_from: float | None = None
+
+
+@dataclass(frozen=True)
+class Map:
+    title: str
+    across: str
+    up: str
+    x: Array
+    y: Array
+    values: Array
+
+
+def draw(title: str, panels: Iterable[Curves | Map], history: Mapping[str, Array]) -> Figure:
+    shown = list(panels)
+    columns = 2 if len(shown) in (1, 3) else 3
+    rows = len(shown) // columns + 1
+    figure = Figure(figsize=(4.8 * columns, 3.5 * rows + 0.4), dpi=100, layout="constrained")
+    figure.suptitle(title, parse_math=False, wrap=True)
+    for index, panel in enumerate(shown, 1):
+        axes = figure.add_subplot(rows, columns, index)
+        axes.set_title(panel.title)
+        if isinstance(panel, Map):
+            _draw_map(axes, panel)
+        else:
+            _draw_curves(axes, panel)
+    _draw_history(figure.add_subplot(rows, columns, len(shown) + 1), history)
+    return figure
+
+
+def _draw_map(axes: Axes, panel: Map) -> None:
+    extent = panel.x[0], panel.x[-1], panel.y[0], panel.y[-1]
+    image = axes.imshow(panel.values, origin="lower", extent=extent, aspect="auto", interpolation="bilinear")
+    axes.figure.colorbar(image, ax=axes)
+    axes.set(xlabel=panel.across, ylabel=panel.up)
+
+
+def _draw_curves(axes: Axes, panel: Curves) -> None:
+    is_single = all(curve.group == 0 for curve in panel.curves)
+    legend = {}
+    for curve in panel.curves:
+        colour = "C1" if is_single and curve.role == "baseline" else f"C{curve.group}"
+        style = {"color": colour} | _STYLES[curve.role]
+        legend[curve.label or style["label"]] = axes.plot(curve.x, curve.y, **style)[0]
+    if panel.logarithmic_from:
+        axes.set_xscale("symlog", linthresh=panel.logarithmic_from)
+        axes.set_xlim(left=0)
+    axes.set_xlabel(panel.axis)
+    axes.legend(legend.values(), legend.keys(), fontsize="small")
+
+
+def _draw_history(axes: Axes, history: Mapping[str, Array]) -> None:
+    terms = [name for name in history if name not in ("step", "seconds", "loss")]
+    for name in terms if len(terms) <= _MOST_TERMS else ():
+        axes.plot(history["step"], history[name], linewidth=0.7, label=name)
+    axes.plot(history["step"], history["loss"], color="black", linewidth=1.1, label="total")
+    if len(positive := history["loss"][(history["loss"] > 0) & (history["loss"] < np.inf)]):
+        axes.set(yscale="log", ylim=(positive.min() / 1e3, positive.max() * 10))
+    axes.set(title="loss", xlabel="step")
+    axes.legend(fontsize="small", loc="upper right")

@@ -1,0 +1,126 @@
+"""The run folder.
+
+`model.npz` holds the whole run, as JSON text and plain arrays. The other files are views of it for people and
+for other programs. So replacing that one file replaces the run, in a single step.
+"""
+
+import json
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nablafit.arrays import Array
+from nablafit.data.tables import write_columns
+from nablafit.errors import ProblemError, located
+from nablafit.networks.model import Model
+from nablafit.problem.problem import Problem
+from nablafit.results.encoding import decode, encode
+
+FORMAT = 1
+_MODEL, _RESULT, _HISTORY, _PLOT = "model.npz", "result.json", "history.csv", "plot.png"
+_DAMAGE = (OSError, EOFError, ValueError, LookupError, TypeError, AttributeError, zipfile.BadZipFile)
+
+
+@dataclass(frozen=True)
+class Contents:
+    record: Mapping[str, Any]
+    """What `result.json` holds."""
+    history: Mapping[str, Array]
+    problem: Problem
+    models: Mapping[str, Model]
+
+
+def _files(report: bool) -> list[str]:
+    return [_MODEL, _RESULT, _HISTORY, *[_PLOT] * report]
+
+
+@contextmanager
+def _staging(folder: Path, report: bool) -> Iterator[tuple[Path, list[str]]]:
+    """A scratch folder inside `folder`, and the files of the run that is there now."""
+    with located(str(folder)):
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            earlier = _files_of_run(folder)
+            for name in _files(report):
+                if name not in earlier and (folder / name).exists():
+                    raise ProblemError(f"{name} is in the way, and is not part of a run. Move it, or choose another folder.")
+            with tempfile.TemporaryDirectory(prefix=".saving-", dir=folder) as scratch:
+                yield Path(scratch), earlier
+        except OSError as error:
+            raise ProblemError(f"the run cannot be written ({error.strerror}). Choose another folder.") from None
+
+
+def _files_of_run(folder: Path) -> list[str]:
+    try:
+        with _opened(folder) as (index, _):
+            return [name for name in _files(report=True) if name in index["files"]]
+    except ProblemError:
+        return []
+
+
+def check_writable(folder: Path, report: bool) -> None:
+    """Refuse before training what `write` would refuse after it."""
+    existed = folder.exists()
+    with _staging(folder, report):
+        pass
+    if not existed:
+        folder.rmdir()
+
+
+def write(folder: Path, contents: Contents, plot: Callable[[Path], object] | None) -> None:
+    encoded = {name: encode(model) for name, model in contents.models.items()}
+    spec = contents.problem.spec.model_dump(exclude_defaults=True)
+    # A reference file stays behind with the problem file.
+    spec["reference"] = {name: text for name, text in spec.get("reference", {}).items() if name in contents.problem.names.fields}
+    index = {
+        "format": FORMAT,
+        "files": _files(bool(plot)),
+        "record": contents.record,
+        "problem": spec,
+        "history": list(contents.history),
+        "models": {name: description for name, (description, _) in encoded.items()},
+    }
+    arrays: dict[str, Any] = {name: numbers for name, (_, numbers) in encoded.items()}
+    arrays |= {"index": np.frombuffer(json.dumps(index).encode(), np.uint8), "history": list(contents.history.values())}
+    with _staging(folder, bool(plot)) as (scratch, earlier):
+        np.savez(scratch / _MODEL, allow_pickle=False, **arrays)
+        (scratch / _RESULT).write_text(json.dumps(contents.record, indent=2) + "\n", encoding="utf-8")
+        with (scratch / _HISTORY).open("w", encoding="utf-8", newline="") as file:
+            write_columns(file, contents.history)
+        if plot:
+            plot(scratch / _PLOT)
+        elif _PLOT in earlier:
+            (folder / _PLOT).unlink(missing_ok=True)
+        for name in _files(bool(plot)):
+            (scratch / name).replace(folder / name)
+
+
+@contextmanager
+def _opened(folder: Path) -> Iterator[tuple[dict[str, Any], Mapping[str, Array]]]:
+    if not (folder / _MODEL).is_file():
+        raise ProblemError(f"this is not a run folder: it has no {_MODEL}. Give the folder that `solve` wrote.")
+    try:
+        with (folder / _MODEL).open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+            index = json.loads(arrays["index"].tobytes())
+            if index["format"] > FORMAT:
+                raise ProblemError(f"this run has format {index['format']}, which is newer than {FORMAT}. Upgrade nablafit.")
+            yield index, arrays
+    except ProblemError:
+        raise
+    except _DAMAGE:
+        raise ProblemError(f"{_MODEL} is damaged, or is not nablafit's. Copy the run again, or solve again.") from None
+
+
+@contextmanager
+def reading(folder: Path) -> Iterator[Contents]:
+    """A run's contents. Whatever fails to make sense of them inside is reported as damage."""
+    with located(str(folder)), _opened(folder) as (index, arrays):
+        problem = Problem(**index["problem"])
+        models = {name: decode(description, arrays[name], problem) for name, description in index["models"].items()}
+        yield Contents(index["record"], dict(zip(index["history"], arrays["history"], strict=True)), problem, models)

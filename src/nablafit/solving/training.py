@@ -1,0 +1,70 @@
+"""The route from a run's settings to a model and the evidence about it."""
+
+import numpy as np
+
+from nablafit.networks.model import Model
+from nablafit.solving.assessing import Past
+from nablafit.solving.attempts import Outcome, Search, climb, start_fit
+from nablafit.solving.marching import Sweep, march
+from nablafit.solving.run import Run
+from nablafit.solving.shaping import Fit
+from nablafit.solving.window import Window
+from nablafit.verdict.status import Evidence, Stop
+
+_FREE_GAIN = 1e5
+
+
+def train(run: Run) -> tuple[Model, Evidence]:
+    formulation, tolerance = run.formulation, run.settings.tolerance
+    window = Window(formulation, formulation.domain)
+    if run.settings.optimizer != "gauss-newton":
+        return _by_descent(run, window)
+    if formulation.time:
+        sweep = march(run)
+    else:
+        sweep = Sweep(is_whole=True)
+        if outcome := Search(run, Past(), 0.7 * tolerance, effort=0).train(window, None):
+            sweep.add(outcome)
+    # The last steps are left out when they would not fit in the time.
+    is_late = run.seconds_left < (run.deadline - run.started) / 4
+    stop: Stop = "steps" if run.steps_left <= 0 else "time" if is_late else "stall"
+    if sweep.last is None:
+        return _unassessed(run, start_fit(run, window), stop)
+    return _model(run, sweep), _evidence(run, sweep, stop)
+
+
+def _by_descent(run: Run, window: Window) -> tuple[Model, Evidence]:
+    """The witness only judges here: the model is the network as the optimizer left it."""
+    from nablafit.solving.textbook import descend
+
+    fit, stop = descend(run, start_fit(run, window))
+    assessment = next(climb(run, fit, Past(), run.settings.tolerance), None)
+    if assessment is None:
+        return _unassessed(run, fit, stop)
+    sweep = Sweep(is_whole=True)
+    sweep.add(Outcome(assessment, 0, free=assessment.loose if assessment.gain > _FREE_GAIN else ()))
+    return _model(run, sweep), _evidence(run, sweep, stop)
+
+
+def _unassessed(run: Run, fit: Fit, stop: Stop) -> tuple[Model, Evidence]:
+    evidence = Evidence(np.inf, run.settings.tolerance, stop, fit.survey.losses())
+    return Model(run.formulation.domain, (fit.networks,)), evidence
+
+
+def _model(run: Run, sweep: Sweep) -> Model:
+    domain, time = run.formulation.domain, run.formulation.time
+    windows = tuple(stage.guess.networks for stage in sweep.stages)
+    if time is None:
+        return Model(domain, windows)
+    *joints, end = (stage.span(time)[1] for stage in sweep.stages)
+    return Model(domain.cut(time, domain.ranges[time][0], end), windows, time, tuple(joints))
+
+
+def _evidence(run: Run, sweep: Sweep, stop: Stop) -> Evidence:
+    assert sweep.last
+    tolerance, time = run.settings.tolerance, run.formulation.time
+    poor = [index for index, stage in enumerate(sweep.stages) if not stage.present <= tolerance]
+    holds_until = sweep.stages[poor[0]].span(time)[0] if time and poor and poor[0] else None
+    assessment = sweep.last.assessment
+    losses = assessment.fit.survey.losses()
+    return Evidence(assessment.overall, tolerance, stop, losses, sweep.free, sweep.last.is_contradictory, holds_until)
