@@ -25,6 +25,13 @@ def _kink(distance: Expr) -> Expr:
     return distance * _step(distance) + _WIDTH * sympy.exp(-((distance / _WIDTH) ** 2)) / math.sqrt(math.pi)
 
 
+def _tail(order: int) -> Expr:
+    """The repeated integrals of erfc: what a face sends into the domain when its value or a derivative jumps."""
+    if order <= 0:
+        return 1 - _step(_A) if order == 0 else 2 * sympy.exp(-((_A / _WIDTH) ** 2)) / (math.sqrt(math.pi) * _WIDTH)
+    return (_WIDTH**2 * _tail(order - 2) / 2 - _A * _tail(order - 1)) / order
+
+
 _KINDS: dict[str, Expr] = {
     "line": _A,
     "cos": sympy.cos(_A),
@@ -35,6 +42,7 @@ _KINDS: dict[str, Expr] = {
     "kink": _kink(_A),
     "ring-step": sympy.cos(_A) * _step(sympy.sin(_A)),
     "ring-kink": _kink(sympy.sin(_A)),
+    **{f"tail{order}": 2**order * _tail(order) for order in range(4)},
 }
 
 

@@ -1,7 +1,7 @@
 """How large fields and residuals are, so that a problem trains alike in any units."""
 
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -86,6 +86,12 @@ def natural_scales(terms: Iterable[tuple[Term, Slopes]], scaling: Scaling) -> di
     return {own: min(filter(None, scales), default=0.0) for own, scales in found.items()}
 
 
+def leading_fields(values: Iterable[FieldValue], held: Container[Field] = ()) -> list[Field]:
+    """The fields that a term's load falls on: those with its highest derivative, and of them those not `held`."""
+    ranks = {value: (sum(value.orders), value.field not in held) for value in values}
+    return list(dict.fromkeys(value.field for value, rank in ranks.items() if rank == max(ranks.values())))
+
+
 def first_scaling(blocks: Sequence[Block], box: Box, levels: Mapping[Field, float]) -> Scaling:
     """Offsets and scales before any training: from the conditions, then by balancing terms against each other.
 
@@ -97,9 +103,7 @@ def first_scaling(blocks: Sequence[Block], box: Box, levels: Mapping[Field, floa
     resting = list(at_rest(blocks, offsets))
     scales, unit = dict.fromkeys(fields, 0.0), Scaling(box, offsets, dict.fromkeys(fields, 1.0))
     for term, load, slopes in resting:
-        # A term's load falls on its highest derivatives, and among those on fields that no condition holds.
-        ranks = {value: (sum(value.orders), value.field not in prescribed) for value in slopes}
-        for own in (value.field for value, rank in ranks.items() if rank == max(ranks.values())):
+        for own in leading_fields(slopes, prescribed):
             scales[own] = max(scales[own], balancing(load, slopes, own, unit))
     for turn in range(len(fields)):
         natural = natural_scales(((term, slopes) for term, _, slopes in resting), Scaling(box, offsets, scales))

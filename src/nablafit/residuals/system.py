@@ -148,14 +148,14 @@ class System:
         return self.weights * np.concatenate(rows)
 
     def linearize(self, parameters: Array) -> tuple[Array, Array]:
-        return self.residuals(parameters), self.tangents(parameters, [parameters])
+        return self.residuals(parameters), self.jacobian(parameters, [parameters])
 
-    def tangents(self, parameters: Array, bases: Sequence[Array]) -> Array:
+    def jacobian(self, parameters: Array, bases: Sequence[Array], tangents: Sequence[Tangent] | None = None) -> Array:
         """The terms, linearized at `parameters`, applied to the networks' tangent functions at each of `bases`.
 
         The result is (function, row). With the parameters themselves as the only base, it is the Jacobian.
         """
-        slopes = self.slopes(parameters)
+        slopes = self.slopes(parameters, tangents)
         matrix = np.empty((len(bases), len(parameters), len(self.weights)))
         for index, (feed, kernel, span) in enumerate(zip(self.feeds, self._kernels, self._spans, strict=True)):
             for turn in range(max(1, *map(len, feed.sites))):
@@ -167,8 +167,8 @@ class System:
                         out += earlier
         return matrix.reshape(-1, len(self.weights))
 
-    def slopes(self, parameters: Array) -> list[list[dict[FieldValue, Array]]]:
-        parts = zip(self._forms, self.blocks, self.values(parameters), strict=True)
+    def slopes(self, parameters: Array, tangents: Sequence[Tangent] | None = None) -> list[list[dict[FieldValue, Array]]]:
+        parts = zip(self._forms, self.blocks, self.values(parameters, tangents), strict=True)
         return [form.slopes(block.points, values) for form, block, values in parts]
 
     def _inputs_by_row(self, index: int, turn: int) -> list[Array]:

@@ -105,7 +105,7 @@ class Search:
             self._errors.append(np.inf)
             self._residuals.append(fit.survey.norm)
             is_hopeless = not fit.survey.norm < _HOPELESS_RESIDUAL
-            if is_late or not (is_hopeless and can_shrink and self._attempts % 8 != 7):
+            if is_late or (self._is_ode and fit.survey.norm < X("odehope", 10)) or not (is_hopeless and can_shrink and self._attempts % 8 != 7):
                 if outcome := self._assess(fit, can_shrink):
                     return outcome
                 is_hopeless |= self._errors[-1] > USELESS
@@ -156,7 +156,8 @@ class Search:
     def _free_gain(self) -> float:
         """The ratio of a function to its residuals past which the terms are taken not to hold it down."""
         if self._is_ode:
-            return 3e7
+            # Its conditions are all in the first window.
+            return np.inf if self._past.tally else 3e7
         # A missing boundary condition frees less and less of a shorter window.
         return 1e5 if self._run.formulation.time is None else 2e3 if self._suspicions else 2e4
 

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nablafit.networks.network import Tangent, tangents_of, with_parameters
+from nablafit.arrays import Array
+from nablafit.networks.network import Networks, Tangent, tangents_of, with_parameters
 from nablafit.optimize.linear import DampedSolver
 from nablafit.solving.run import Run
 from nablafit.solving.sampling import Survey
@@ -17,6 +18,10 @@ from nablafit.verdict.witness import Space, Witness
 from nablafit.X import X
 
 _ROWS_PER_FUNCTION = X("wn", 3)
+_SMALL = X("small", 700)
+"""With no more functions than this, a level can afford QR factors and several Newton steps."""
+_NEWTON_STEPS = X("newt", 5)
+_PRECISE_BELOW = 1e-7
 _SURVEY_POINTS = 20_000
 _JITTER = X("pert", 0.1)
 
@@ -40,24 +45,29 @@ def refine(run: Run, fit: Fit, terms: int, coarser: Fit, target: float) -> Refin
         base = parameters * (1 + _JITTER * run.rng.normal(size=len(parameters)) * bool(tangents))
         tangents.append(Tangent(base, np.zeros(len(parameters))))
     bases = [tangent.base for tangent in tangents]
-    residuals = system.residuals(parameters)
-    solver = DampedSolver(system.tangents(parameters, bases))
-    if not np.isfinite(residuals).all() or not solver.factor_least(precise=target < X("prec", 1e-7) or terms * fit.size < 400):
-        return None
 
-    def corrected(by: np.ndarray) -> list[Tangent]:
+    def corrected(by: Array) -> list[Tangent]:
         return [Tangent(base, old + new) for (base, old), new in zip(tangents, by.reshape(terms, -1), strict=True)]
 
-    # Further steps with the same factor take up the equations' curvature, and what the damping held back.
-    correction = solver.solve(-residuals)
-    residuals = system.residuals(parameters, corrected(correction))
-    for _ in range(X("chord", 3)):
-        trial = correction + solver.solve(-residuals)
-        found = system.residuals(parameters, corrected(trial))
-        gain = np.linalg.norm(found) / np.linalg.norm(residuals)
-        if gain < 1:
-            correction, residuals = trial, found
-        if not gain < 0.7:
+    is_small = terms * fit.size <= _SMALL
+    correction, residuals = np.zeros(terms * fit.size), system.residuals(parameters)
+    for turn in range(_NEWTON_STEPS if is_small else 1):
+        solver = DampedSolver(system.jacobian(parameters, bases, corrected(correction) if turn else None))
+        if not np.isfinite(residuals).all() or not solver.factor_least(precise=is_small or target < _PRECISE_BELOW):
+            return None
+        step = solver.solve(-residuals)
+        linear = np.linalg.norm(residuals + step @ solver.transposed)
+        correction, residuals = correction + step, system.residuals(parameters, corrected(correction + step))
+        # Further steps with the same factor take up the equations' curvature, and what the damping held back.
+        for _ in range(3):
+            trial = correction + solver.solve(-residuals)
+            found = system.residuals(parameters, corrected(trial))
+            ratio = np.linalg.norm(found) / np.linalg.norm(residuals)
+            if ratio < 1:
+                correction, residuals = trial, found
+            if not ratio < 0.7:
+                break
+        if not 3 * linear < np.linalg.norm(residuals) < 1e3:
             break
     run.log(system.losses(residuals))
     refined = with_parameters(networks, parameters, corrected(correction))
@@ -65,7 +75,7 @@ def refine(run: Run, fit: Fit, terms: int, coarser: Fit, target: float) -> Refin
     return Refinement(Fit(blocks, _survey(run, fit, refined, counts), fit.damping), witness)
 
 
-def _survey(run: Run, fit: Fit, networks, counts) -> Survey:
+def _survey(run: Run, fit: Fit, networks: Networks, counts: list[int]) -> Survey:
     """A survey dense enough to find narrow features, whichever window they fall in."""
     window, time = fit.survey.window, run.formulation.time
     share = window.box.length(time) / run.formulation.domain.length(time) if time else 1.0

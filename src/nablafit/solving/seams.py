@@ -33,11 +33,17 @@ class Seam:
     """2 for a jump in the value, 1 for one in the slope, 0 for one in the curvature."""
 
     def features(self, domain: Box) -> tuple[Feature, ...]:
-        ring = self.axis in domain.periodic
-        unit = domain.length(self.axis) / (np.pi if ring else 1)
-        origins, units = (self.position, domain.ranges[self.time][0]), (unit, unit**2 / (4 * self.diffusivity))
-        kinds = ("kink",) if self.roughness == 1 and X("onlykink", 0) else ("step", "kink")
-        return tuple(Feature("ring-" * ring + kind, (self.axis, self.time), origins, units) for kind in kinds)
+        (low, high), start = domain.ranges[self.axis], domain.ranges[self.time][0]
+        if self.axis in domain.periodic:
+            kinds, unit = ["ring-step", "ring-kink"][self.roughness < 2 :], (high - low) / np.pi
+        elif low < self.position < high:
+            kinds, unit = ["step", "kink"], high - low
+        else:
+            kinds = [f"tail{order - self.roughness}" for order in X("tails", (2, 3)) if order >= self.roughness]
+            depth = min(high - low, np.sqrt(4 * self.diffusivity * domain.length(self.time)))
+            unit = depth if self.position == low else -depth
+        units = unit, unit**2 / (4 * self.diffusivity)
+        return tuple(Feature(kind, (self.axis, self.time), (self.position, start), units) for kind in kinds)
 
     def allowance(self, points: Points, domain: Box) -> Array | float:
         """A factor that keeps residuals bounded toward the seam, where the terms themselves grow without bound."""
@@ -52,7 +58,9 @@ class Seam:
 
 
 def find_seams(terms: Sequence[Term], domain: Box, time: str) -> tuple[Seam, ...]:
-    terms, starts = _without_fluxes(terms), dict(_starts(terms, time))
+    reduced, starts = _without_fluxes(terms), dict(_starts(terms, time))
+    # A flux that is a field of its own is one derivative rougher than the field that it comes from.
+    terms, extra = reduced, len(reduced) < len(terms)
     seams: dict[tuple[str, float], Seam] = {}
     for field, start in starts.items():
         for axis in (axis for axis in field.axes if axis != time):
@@ -64,8 +72,8 @@ def find_seams(terms: Sequence[Term], domain: Box, time: str) -> tuple[Seam, ...
             for position, roughness in (*corner.breaks(start), *corner.clashes(terms, field)):
                 diffusivity = float(np.median(corner.along(slope(rate, curvature), position)))
                 known = seams.get((axis, position))
-                if 0 < diffusivity < np.inf and (known is None or known.roughness < roughness):
-                    seams[axis, position] = Seam(axis, position, time, diffusivity, roughness)
+                if 0 < diffusivity < np.inf and (known is None or known.roughness < roughness + extra):
+                    seams[axis, position] = Seam(axis, position, time, diffusivity, min(2, roughness + extra))
     return tuple(seams.values())
 
 

@@ -10,7 +10,7 @@ from nablafit.networks.network import Networks, Tangent, parameters_of, with_par
 from nablafit.notation.symbols import Field, Orders
 from nablafit.optimize import gauss_newton
 from nablafit.optimize.linear import DampedSolver
-from nablafit.residuals.scaling import Scaling, balancing, natural_scales
+from nablafit.residuals.scaling import Scaling, balancing, leading_fields, natural_scales
 from nablafit.residuals.system import Block
 from nablafit.solving.architecture import MATRIX_ENTRIES
 from nablafit.solving.run import Run
@@ -135,10 +135,10 @@ def _rescale(survey: Survey) -> Scaling:
         field: max(scale, old.scales[field] / 3, X("nat", 0.1) * floors[field], 1e-9 * abs(observed.offsets[field]), 1e-100)
         for field, scale in observed.scales.items()
     }
-    # A field that still misses a condition has yet to grow to its true scale.
+    # A field that still misses a term has yet to grow to its true scale.
     loads = system.by_block(survey.residuals / system.weights)
-    for block, rows, slopes in zip(system.blocks, loads, system.slopes(system.parameters), strict=True):
-        for load, own in zip(rows, slopes, strict=True) if not block.terms[0].is_equation else ():
-            for field in dict.fromkeys(value.field for value in own):
+    for rows, slopes in zip(loads, system.slopes(system.parameters), strict=True):
+        for load, own in zip(rows, slopes, strict=True):
+            for field in leading_fields(own):
                 scales[field] = max(scales[field], min(old.scales[field], 2 * balancing(load, own, field, old)))
     return replace(observed, scales=scales)

@@ -35,7 +35,7 @@ class Space:
         """The networks' values as (value, point), and the tangent functions' as (function, value, point)."""
         block = Block(tuple(Term("", value, Place(())) for value in values), points)
         system = System(self.networks, self.channels, [block])
-        functions = system.tangents(system.parameters, self.bases)
+        functions = system.jacobian(system.parameters, self.bases)
         return system.residuals(system.parameters).reshape(block.shape), functions.reshape(-1, *block.shape)
 
 
