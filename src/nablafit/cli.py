@@ -54,7 +54,9 @@ def solve(
     run = nablafit.solve
     left = limit - (time.monotonic() - started) - _SECONDS_TO_SAVE - _SECONDS_TO_PLOT * (not no_report)
     with warnings.catch_warnings(action="ignore", category=nablafit.ConvergenceWarning):
-        result = run(problem, tolerance=tolerance, time_limit=max(left, 1e-3), seed=seed, baseline=baseline, quiet=quiet)
+        result = run(
+            problem, tolerance=tolerance, time_limit=max(left, 1e-3), seed=seed, baseline=baseline, quiet=quiet
+        )
     result.save(out, report=not no_report)
     if not quiet or result.status != "converged":
         print(f"{result}\nSaved in {out}" + ("" if no_report else f"; see {out / 'plot.png'}"))
@@ -65,7 +67,9 @@ def solve(
 def predict(
     run: Annotated[Path, typer.Argument(help="A run folder.")],
     file: Annotated[Path, typer.Argument(help="A CSV or TSV file with a column for each axis.")],
-    of: Annotated[list[str] | None, typer.Option(help="An expression to print in place of the fields. Repeatable.")] = None,
+    of: Annotated[
+        list[str] | None, typer.Option(help="An expression to print in place of the fields. Repeatable.")
+    ] = None,
 ) -> None:
     """Print a run's fields at the points in a file, as CSV."""
     from nablafit.data.tables import read_columns, write_columns
@@ -89,7 +93,7 @@ def example(name: Annotated[str | None, typer.Argument(help="The example to copy
 
 
 def main() -> None:
-    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"  # type: ignore[assignment]
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
         app(prog_name="nablafit")
     except nablafit.ProblemError as error:

@@ -43,7 +43,9 @@ class Box:
         for axis, values in points.items():
             low, high = self.ranges[axis]
             slack = self.rounding(axis)
-            inside &= np.isfinite(values) if axis in self.periodic else (low - slack <= values) & (values <= high + slack)
+            inside &= (
+                np.isfinite(values) if axis in self.periodic else (low - slack <= values) & (values <= high + slack)
+            )
         return inside
 
     def clip(self, points: Points) -> Points:

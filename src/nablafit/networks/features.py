@@ -42,7 +42,7 @@ _KINDS: dict[str, Expr] = {
     "kink": _kink(_A),
     "ring-step": sympy.cos(_A) * _step(sympy.sin(_A)),
     "ring-kink": _kink(sympy.sin(_A)),
-    **{f"tail{order}": 2**order * _tail(order) for order in range(4)},
+    **{f"tail{order}": 2**order * _tail(order) for order in range(3)},
 }
 
 

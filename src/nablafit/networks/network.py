@@ -1,5 +1,6 @@
 """A network of the coordinates, in the user's units."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -80,7 +81,7 @@ def parameters_of(networks: Networks) -> Array:
 def spans(networks: Networks) -> list[slice]:
     """Where each network's parameters lie in the joint vector."""
     ends = np.cumsum([0, *(network.perceptron.size for network in networks)]).tolist()
-    return [slice(start, stop) for start, stop in zip(ends, ends[1:], strict=False)]
+    return [slice(start, stop) for start, stop in itertools.pairwise(ends)]
 
 
 def with_parameters(networks: Networks, parameters: Array, tangents: Sequence[Tangent] = ()) -> Networks:

@@ -79,7 +79,9 @@ class Perceptron:
         signals, slopes = self._pass(xp, channels, parameters, inputs, slopes=True)
         first, *moves = self.layers(direction)
         change = _affine(first, inputs)
-        for (weights, _), move, signal, slope in zip(self.layers(parameters)[1:], moves, signals[1:], slopes, strict=False):
+        for (weights, _), move, signal, slope in zip(
+            self.layers(parameters)[1:], moves, signals[1:], slopes, strict=False
+        ):
             change = _affine(move, signal) + _mix(weights, _stack(xp, multiply(slope, _unstack(channels, change))))
         return change
 

@@ -11,7 +11,7 @@ from nablafit.errors import ProblemError
 from nablafit.notation.functions import Sign, Where
 from nablafit.notation.symbols import HIGHEST_ORDER, Expr, axes_in, field_values, normal, symbol
 
-Value = NDArray[np.object_]
+Value = NDArray[Any]
 Space = Sequence[str]
 
 LARGEST_EXPRESSION = 20_000

@@ -3,6 +3,7 @@
 Piecewise functions are nodes of our own: SymPy's try to solve their tests and differentiate to Dirac deltas.
 """
 
+import importlib
 from collections.abc import Callable
 from types import ModuleType
 
@@ -100,7 +101,5 @@ def array_function(node: type, xp: ModuleType) -> Callable[..., AnyArray]:
     if node is Same:
         return lambda left, right: xp.isclose(left, right, rtol=1e-12, atol=0)
     if node is sympy.erf:
-        import importlib
-
         return importlib.import_module("scipy.special" if xp is np else "jax.scipy.special").erf
     return getattr(xp, _ARRAY_FUNCTIONS[node])

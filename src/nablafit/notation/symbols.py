@@ -3,11 +3,11 @@
 import functools
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import sympy
 
-Expr = sympy.Expr
+Expr: TypeAlias = sympy.Expr
 Orders = tuple[int, ...]
 """How often a derivative is taken along each argument of a field."""
 

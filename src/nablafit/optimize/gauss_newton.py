@@ -7,7 +7,6 @@ import numpy as np
 
 from nablafit.arrays import Array
 from nablafit.optimize.linear import DampedSolver
-from nablafit.X import X
 
 FIRST_DAMPING = 1e-1
 _LEAST_DAMPING = 1e-15
@@ -46,7 +45,7 @@ def step(problem: LeastSquares, parameters: Array, damping: float) -> Step:
             found = problem.residuals(trial)
             gained = (loss - found @ found) / (loss - (residuals + linear) @ (residuals + linear))
             if found @ found < loss:
-                factor = X("dn", 0.2) if gained > X("hi", 0.8) else X("md", 0.7) if gained > X("lo", 0.4) else X("st", 1.5)
+                factor = 0.2 if gained > 0.8 else 0.7 if gained > 0.4 else 1.5
                 return Step(trial, found, max(damping * factor, _LEAST_DAMPING))
-        damping *= X("up", 4)
+        damping *= 4
     return Step(parameters, residuals, FIRST_DAMPING)

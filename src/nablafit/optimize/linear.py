@@ -12,10 +12,11 @@ from scipy.linalg import lapack
 from threadpoolctl import ThreadpoolController
 
 from nablafit.arrays import Array
-from nablafit.X import X
 
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _WORK_PER_THREAD = 1e7
+_GRAM_DAMPING = 1e-14
+_QR_DAMPING = 1e-20
 
 
 @functools.cache
@@ -93,11 +94,12 @@ class DampedSolver:
         square the condition number, and so gains about three digits.
         """
         if not precise:
-            return any(self.factor(X("wl", 1e-14) * 10**power) for power in range(8))
+            return any(self.factor(_GRAM_DAMPING * 10**power) for power in range(8))
         size = len(self._wide)
-        ridge = np.eye(size, order="F") * (X("ql", 1e-10) * np.linalg.norm(self._wide) / np.sqrt(len(self.transposed)))
-        self._factor = lapack.dtpqrt(0, min(size, 32), ridge, self._wide.T, overwrite_a=True)[0].T
-        self._factor = np.asfortranarray(self._factor)
+        ridge = np.eye(size, order="F") * (
+            _QR_DAMPING**0.5 * np.linalg.norm(self._wide) / np.sqrt(len(self.transposed))
+        )
+        self._factor = np.asfortranarray(lapack.dtpqrt(0, min(size, 32), ridge, self._wide.T, overwrite_a=True)[0].T)
         return bool(np.isfinite(self._factor[-1, -1]) and self._factor[-1, -1])
 
     def solve(self, target: Array) -> Array:

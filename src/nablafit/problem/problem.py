@@ -29,7 +29,6 @@ class Problem:
     """
 
     spec: Spec
-    folder: Path
     names: Names
     domain: Box
     terms: tuple[Term, ...]
@@ -46,9 +45,7 @@ class Problem:
             reference = read_reference(spec.reference, reader, domain, Path(folder))
         except RecursionError:
             raise ProblemError("the constants stand in for each other too deeply. Shorten the chain.") from None
-        vars(self).update(
-            spec=spec, folder=Path(folder), names=reader.names, domain=domain, terms=terms, reference=reference
-        )
+        vars(self).update(spec=spec, names=reader.names, domain=domain, terms=terms, reference=reference)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Problem":
@@ -81,7 +78,9 @@ class Problem:
         lines.append("domain")
         for axis, (low, high) in self.domain.ranges.items():
             role = "time" if axis == "t" else "space" if axis in self.names.space else "plain coordinate"
-            lines.append(f"  {axis} from {low:.8g} to {high:.8g} ({role}{', periodic' * (axis in self.domain.periodic)})")
+            lines.append(
+                f"  {axis} from {low:.8g} to {high:.8g} ({role}{', periodic' * (axis in self.domain.periodic)})"
+            )
         lines += ["constants"] * bool(self.names.constants)
         for name in self.names.constants:
             lines.append(f"  {name} = {', '.join(shorten(show(part), 200) for part in reader.constant(name).flat)}")
@@ -128,15 +127,13 @@ def _declare(spec: Spec) -> Names:
         if not any(axis in field.axes for field in declared):
             raise ProblemError(f"domain.{axis}: no field has this axis. Add it to a field's arguments, or remove it.")
     space = tuple(axis for axis in "xyz" if axis in spec.domain) if spec.space is None else spec.space
-    lists = {"space": (space, spec.domain, "an axis"), "periodic": (spec.periodic, spec.domain, "an axis")}
-    for key, (names, known, what) in lists.items():
+    for key, axes in {"space": space, "periodic": spec.periodic}.items():
         with located(key):
-            _require_known(names, known, what)
-    for key, names in ({f"vectors.{name}": parts for name, parts in spec.vectors.items()}).items():
+            _require_known(axes, spec.domain, "an axis")
+    groups = {f"vectors.{name}": parts for name, parts in spec.vectors.items()}
+    for key, names in (groups | {"training.judge": spec.training.judge or ()}).items():
         with located(key):
             _require_known(names, fields, "a field")
-    with located("training.judge"):
-        _require_known(spec.training.judge or (), fields, "a field")
     return Names(tuple(spec.domain), space, fields, spec.vectors, spec.constants)
 
 

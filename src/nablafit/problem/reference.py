@@ -54,7 +54,9 @@ def _from_file(path: Path, fields: list[str], domain: Box) -> dict[str, Known]:
     if not columns:
         raise ProblemError(f"{path} has no column for a field. Name one of them {' or '.join(fields)}.")
     if len(outside := np.flatnonzero(~domain.contains(points))):
-        raise ProblemError(f"data row {outside[0] + 1} of {path} lies outside the domain. Remove it, or widen the range.")
+        raise ProblemError(
+            f"data row {outside[0] + 1} of {path} lies outside the domain. Remove it, or widen the range."
+        )
     return {name: _finite_part(points, values) for name, values in columns.items()}
 
 

@@ -55,7 +55,9 @@ class Training(_Table):
     log_every: _Count | None = None
 
 
-_Entries = tuple[Annotated[Entry, BeforeValidator(lambda entry: {"text": entry} if isinstance(entry, str) else entry)], ...]
+_Entries = tuple[
+    Annotated[Entry, BeforeValidator(lambda entry: {"text": entry} if isinstance(entry, str) else entry)], ...
+]
 
 
 class Spec(_Table):

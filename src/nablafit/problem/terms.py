@@ -12,6 +12,7 @@ from nablafit.errors import ProblemError
 from nablafit.geometry.box import Box
 from nablafit.notation.algebra import solved
 from nablafit.notation.formula import evaluate, locate
+from nablafit.notation.functions import Both, Either
 from nablafit.notation.printing import show
 from nablafit.notation.reader import Statement
 from nablafit.notation.symbols import Expr, FieldValue, axes_in, field_values, normal, number, symbol
@@ -83,7 +84,9 @@ def _pins(statement: Statement) -> dict[str, float]:
     fixed = {axis: found for axis, found in sorted(arguments.items()) if all(each.is_Number for each in found)}
     for axis, found in fixed.items():
         if len(found) > 1 and any(axis in axes_in(side) for pair in statement.sides for side in pair):
-            raise ProblemError(f"the fields are taken at several values of {axis}, so a bare {axis} is unclear. Give it.")
+            raise ProblemError(
+                f"the fields are taken at several values of {axis}, so a bare {axis} is unclear. Give it."
+            )
     return {axis: float(*found) for axis, found in fixed.items() if len(found) == 1}
 
 
@@ -132,12 +135,26 @@ def _terms(
 
 def _place(residual: Expr, test: Expr | None, pins: Mapping[str, float], domain: Box) -> Place | None:
     if axes_in(residual) - set(domain.axes):
-        raise ProblemError("`normal` and `dn` need a face. Add `on boundary where ...`, or use a derivative like `u_x`.")
+        raise ProblemError(
+            "`normal` and `dn` need a face. Add `on boundary where ...`, or use a derivative like `u_x`."
+        )
+    test = None if test is None else _settled(test)
     if test is not None and not axes_in(test):
         return _place(residual, None, pins, domain) if evaluate(test, {})[0] else None
     free = axes_in(residual) | (set() if test is None else axes_in(test))
     place = Place(domain.only(free).axes, tuple(sorted(pins.items())), test)
     return place if count(place.probe(domain)) else None
+
+
+def _settled(test: Expr) -> Expr:
+    """The test without those of its parts that a face has already decided."""
+    if isinstance(test, Both | Either):
+        first, second = map(_settled, test.args)
+        for known, other in ((first, second), (second, first)):
+            if not axes_in(known):
+                return other if bool(evaluate(known, {})[0]) == isinstance(test, Both) else known
+        return test.func(first, second)
+    return test
 
 
 def _check(residual: Expr, place: Place, domain: Box) -> None:

@@ -45,6 +45,7 @@ class Map:
     x: Array
     y: Array
     values: Array
+    limits: tuple[float, float] | None = None
 
 
 def draw(title: str, panels: Iterable[Curves | Map], history: Mapping[str, Array]) -> Figure:
@@ -67,6 +68,7 @@ def draw(title: str, panels: Iterable[Curves | Map], history: Mapping[str, Array
 def _draw_map(axes: Axes, panel: Map) -> None:
     extent = panel.x[0], panel.x[-1], panel.y[0], panel.y[-1]
     image = axes.imshow(panel.values, origin="lower", extent=extent, aspect="auto", interpolation="bilinear")
+    image.set_clim(panel.limits)
     axes.figure.colorbar(image, ax=axes)
     axes.set(xlabel=panel.across, ylabel=panel.up)
 
@@ -76,7 +78,7 @@ def _draw_curves(axes: Axes, panel: Curves) -> None:
     legend = {}
     for curve in panel.curves:
         colour = "C1" if is_single and curve.role == "baseline" else f"C{curve.group}"
-        style = {"color": colour} | _STYLES[curve.role]
+        style: dict[str, Any] = {"color": colour} | _STYLES[curve.role]
         legend[curve.label or style["label"]] = axes.plot(curve.x, curve.y, **style)[0]
     if panel.logarithmic_from:
         axes.set_xscale("symlog", linthresh=panel.logarithmic_from)

@@ -18,7 +18,6 @@ from nablafit.arrays import Array
 from nablafit.networks.network import Tangent
 from nablafit.networks.perceptron import Perceptron
 from nablafit.networks.taylor import Channels
-from nablafit.X import X
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ class Kernels:
 
 @functools.lru_cache(maxsize=64)
 def kernels(perceptron: Perceptron, channels: Channels) -> Kernels:
-    chunk = X("chunk", 256 if perceptron.size < 200 else 512)
+    chunk = 256 if perceptron.size < 200 or perceptron.size > 10_000 else 512
     parameters = np.zeros(perceptron.size)
     inputs, cotangents = (np.zeros((units, len(channels), chunk)) for units in (perceptron.inputs, perceptron.outputs))
     signatures: list[tuple[Any, ...]] = [
@@ -64,7 +63,7 @@ def kernels(perceptron: Perceptron, channels: Channels) -> Kernels:
 
     def build(signature: tuple[Any, ...]) -> Any:
         with jax.enable_x64(True):
-            function = jax.jit(functools.partial(signature[0], jnp, channels), compiler_options=X("opts", None))
+            function = jax.jit(functools.partial(signature[0], jnp, channels))
             jax.block_until_ready(function(*signature[1:]))
             return function
 

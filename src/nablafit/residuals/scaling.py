@@ -11,7 +11,6 @@ from nablafit.geometry.box import Box
 from nablafit.notation.symbols import Expr, Field, FieldValue, Orders, field_values
 from nablafit.problem.terms import Term
 from nablafit.residuals.system import Block
-from nablafit.X import X
 
 Slopes = Mapping[FieldValue, Array]
 
@@ -42,7 +41,7 @@ class Scaling:
         sizes = _combined(slopes, self.size)
         # Slopes that vanish at some points must not give those points all the weight.
         typical = float(np.median(sizes)) or float(np.max(sizes)) or 1.0
-        return (1.0 if term.is_equation else X("cw", 1.0)) / np.maximum(sizes, typical)
+        return 1 / np.maximum(sizes, typical)
 
 
 def _combined(slopes: Slopes, size: Callable[[FieldValue], float]) -> Array:
@@ -56,7 +55,9 @@ def at_rest(blocks: Sequence[Block], offsets: Mapping[Field, float]) -> Iterable
     """Each term with its residual and slopes, if every field were constant at its offset."""
     for block in blocks:
         size = count(block.points)
-        values = {value: np.full(size, 0.0 if any(value.orders) else offsets[value.field]) for value in block.form.values}
+        values = {
+            value: np.full(size, 0.0 if any(value.orders) else offsets[value.field]) for value in block.form.values
+        }
         found = block.form.residuals(block.points, values), block.form.slopes(block.points, values)
         yield from zip(block.terms, *found, strict=True)
 
@@ -102,13 +103,13 @@ def first_scaling(blocks: Sequence[Block], box: Box, levels: Mapping[Field, floa
     offsets = {**levels, **prescribed}
     resting = list(at_rest(blocks, offsets))
     scales, unit = dict.fromkeys(fields, 0.0), Scaling(box, offsets, dict.fromkeys(fields, 1.0))
-    for term, load, slopes in resting:
+    for _, load, slopes in resting:
         for own in leading_fields(slopes, prescribed):
             scales[own] = max(scales[own], balancing(load, slopes, own, unit))
     for turn in range(len(fields)):
         natural = natural_scales(((term, slopes) for term, _, slopes in resting), Scaling(box, offsets, scales))
         # Later turns only reach fields that are further down a chain; around a loop the scales would run away.
-        scales |= {own: max(scales[own], X("nat0", 0.3) * natural[own]) for own in fields if not turn or not scales[own]}
+        scales |= {own: max(scales[own], 0.3 * natural[own]) for own in fields if not turn or not scales[own]}
     return Scaling(box, offsets, {own: max(scales[own], 1e-9 * abs(offsets[own])) or 1.0 for own in fields})
 
 

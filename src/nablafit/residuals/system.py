@@ -54,7 +54,11 @@ class Feed:
                     if value.args not in sites:
                         located.append(locate(value, block.points))
                         sites[value.args] = slice(end, end := end + block.shape[1])
-                    addresses[value] = network.fields.index(value.field), channels.index(value.orders), sites[value.args]
+                    addresses[value] = (
+                        network.fields.index(value.field),
+                        channels.index(value.orders),
+                        sites[value.args],
+                    )
             self.sites.append(sites)
             self.addresses.append(addresses)
         points = {axis: np.concatenate([part[axis] for part in located]) for axis in network.axes}
@@ -64,7 +68,6 @@ class Feed:
         """The perceptron's outputs in the user's units."""
         offsets = self.network.offsets[:, None, None] * np.eye(len(self.channels), 1)
         return outputs * self.network.scales[:, None, None] + offsets
-
 
 
 class System:
@@ -167,7 +170,9 @@ class System:
                         out += earlier
         return matrix.reshape(-1, len(self.weights))
 
-    def slopes(self, parameters: Array, tangents: Sequence[Tangent] | None = None) -> list[list[dict[FieldValue, Array]]]:
+    def slopes(
+        self, parameters: Array, tangents: Sequence[Tangent] | None = None
+    ) -> list[list[dict[FieldValue, Array]]]:
         parts = zip(self._forms, self.blocks, self.values(parameters, tangents), strict=True)
         return [form.slopes(block.points, values) for form, block, values in parts]
 

@@ -49,7 +49,9 @@ def _staging(folder: Path, report: bool) -> Iterator[tuple[Path, list[str]]]:
             earlier = _files_of_run(folder)
             for name in _files(report):
                 if name not in earlier and (folder / name).exists():
-                    raise ProblemError(f"{name} is in the way, and is not part of a run. Move it, or choose another folder.")
+                    raise ProblemError(
+                        f"{name} is in the way, and is not part of a run. Move it, or choose another folder."
+                    )
             with tempfile.TemporaryDirectory(prefix=".saving-", dir=folder) as scratch:
                 yield Path(scratch), earlier
         except OSError as error:
@@ -77,7 +79,9 @@ def write(folder: Path, contents: Contents, plot: Callable[[Path], object] | Non
     encoded = {name: encode(model) for name, model in contents.models.items()}
     spec = contents.problem.spec.model_dump(exclude_defaults=True)
     # A reference file stays behind with the problem file.
-    spec["reference"] = {name: text for name, text in spec.get("reference", {}).items() if name in contents.problem.names.fields}
+    spec["reference"] = {
+        name: text for name, text in spec.get("reference", {}).items() if name in contents.problem.names.fields
+    }
     index = {
         "format": FORMAT,
         "files": _files(bool(plot)),
@@ -109,7 +113,9 @@ def _opened(folder: Path) -> Iterator[tuple[dict[str, Any], Mapping[str, Array]]
         with (folder / _MODEL).open("rb") as file, np.load(file, allow_pickle=False) as arrays:
             index = json.loads(arrays["index"].tobytes())
             if index["format"] > FORMAT:
-                raise ProblemError(f"this run has format {index['format']}, which is newer than {FORMAT}. Upgrade nablafit.")
+                raise ProblemError(
+                    f"this run has format {index['format']}, which is newer than {FORMAT}. Upgrade nablafit."
+                )
             yield index, arrays
     except ProblemError:
         raise

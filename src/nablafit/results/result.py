@@ -113,4 +113,5 @@ def load(path: str | os.PathLike[str]) -> Result:
     """Open a run folder. It needs neither the problem file nor JAX."""
     with folder.reading(Path(path)) as contents:
         record = {key: value for key, value in contents.record.items() if key in _RECORDED}
-        return Result(**record, history=contents.history, problem=contents.problem, **contents.models)
+        model, baseline = contents.models["model"], contents.models.get("baseline")
+        return Result(**record, history=contents.history, problem=contents.problem, model=model, baseline=baseline)

@@ -1,6 +1,7 @@
 """The curves and maps that show a solution."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -22,12 +23,18 @@ def panels(problem: Problem, model: Model, baseline: Model | None) -> Iterator[C
         if len(axes) == 1:
             yield _curves(problem, model, baseline, field, axes[0], [{}])
             continue
-        if axes[-1] == "t" and len(axes) == 2 and not any(v.order_along(axes[0]) for t in problem.terms for v in t.values):
+        if (
+            axes[-1] == "t"
+            and len(axes) == 2
+            and not any(v.order_along(axes[0]) for t in problem.terms for v in t.values)
+        ):
             axes.reverse()
         middle = {axis: float(np.mean(model.domain.ranges[axis])) for axis in axes[1:]}
         cuts = [middle | {axes[-1]: at} for at in np.linspace(*model.domain.ranges[axes[-1]], 5).tolist()]
-        for cut in cuts[2:3] if len(axes) == 2 else cuts[::2]:
-            yield _map(model, field, axes[0], axes[1], {axis: cut[axis] for axis in axes[2:]})
+        planes = [{axis: cut[axis] for axis in axes[2:]} for cut in (cuts[:1] if len(axes) == 2 else cuts[::2])]
+        maps = [_map(model, field, axes[0], axes[1], plane) for plane in planes]
+        limits = min(np.min(own.values) for own in maps), max(np.max(own.values) for own in maps)
+        yield from (replace(own, limits=limits) for own in maps)
         if len(axes) == 2 or baseline or field.name in problem.reference:
             yield _curves(problem, model, baseline, field, axes[0], cuts)
 
@@ -58,7 +65,9 @@ def _curves(
     known, curves = problem.reference.get(field.name), []
     for group, cut in enumerate(cuts):
         points = _filled({axis: x}, cut)
-        curves.append(Curve("solution", x, model.evaluate(field.value(), points), group, _label(dict([*cut.items()][-1:]))))
+        curves.append(
+            Curve("solution", x, model.evaluate(field.value(), points), group, _label(dict([*cut.items()][-1:])))
+        )
         if baseline:
             curves.append(Curve("baseline", x, baseline.evaluate(field.value(), points), group))
         if known and known.expression is not None:
@@ -68,7 +77,7 @@ def _curves(
             order = np.argsort(known.points[axis])
             curves.append(Curve("reference", known.points[axis][order], known.values[order]))
         curves += [Curve("given", at, value) for at, value in _given(problem, field)]
-    is_stiff = len(ends) > 8 and low == 0 and np.median(ends) < 0.02 * high
+    is_stiff = len(ends) > 8 and low == 0 and ends[len(ends) // 4] < 0.01 * high
     fixed = _label(dict([*cuts[0].items()][:-1]))
     return Curves(f"{field.name} at {fixed}" if fixed else field.name, axis, curves, ends[1] / 10 if is_stiff else None)
 

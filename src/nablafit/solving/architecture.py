@@ -10,23 +10,26 @@ from nablafit.networks.features import Feature, axis_features
 from nablafit.networks.network import Network, Networks
 from nablafit.networks.perceptron import Perceptron
 from nablafit.residuals.scaling import Scaling
+from nablafit.solving.lengths import Layer
 from nablafit.solving.run import Run
-from nablafit.X import X
+from nablafit.solving.seams import Seam
 
 MATRIX_ENTRIES = 6e7
 """The largest Jacobian that the product chooses by itself: half a gigabyte."""
 _MOST_WEIGHTS = 60_000
+_PER_RADIAN = {"line": 1.0, "cos": 1 / np.pi, "sin": 1 / np.pi}
+"""The weight on an input that makes a sine unit turn one radian over half of the axis."""
 _GROWTH = 1.35
-_SHARPNESS = X("sh", 1.5)
+_SHARPNESS = 1.5
 
 
 def _hidden(run: Run, size: int) -> tuple[int, ...]:
     if run.settings.layers:
         return run.settings.layers
-    dimension, fields = run.formulation.dimension, len(run.formulation.fields)
-    width, depth = X("ode", (8, 2)) if dimension == 1 else X("pde", (12, 3))
+    formulation = run.formulation
+    width, depth = (8, 2) if formulation.dimension == 1 else (17, 2) if formulation.is_linear_wave else (12, 3)
     growth = 1 if run.settings.points else _GROWTH**size
-    return (round(min(40, (width + 2 * (fields // 3)) * growth)),) * depth
+    return (round(min(48, (width + 2 * (len(formulation.fields) // 3)) * growth)),) * depth
 
 
 def check_size(run: Run) -> None:
@@ -42,22 +45,24 @@ def check_size(run: Run) -> None:
 
 
 def _features(run: Run, box: Box) -> tuple[Feature, ...]:
-    seams = (seam for seam in (*run.formulation.seams, *run.formulation.layers) if seam.axis in box.axes)
-    return (*axis_features(box), *(feature for seam in seams for feature in seam.features(run.formulation.domain)))
+    formulation = run.formulation
+    known: list[Seam | Layer] = [*formulation.seams, *formulation.layers]
+    extra = (feature for layer in known if layer.axis in box.axes for feature in layer.features(formulation.domain))
+    return (*axis_features(box), *extra)
 
 
 def fresh(run: Run, scaling: Scaling, waviness: dict[str, float], size: int = 0) -> Networks:
     """Random networks that lie close to the offsets. `size` counts how often they have grown."""
     hidden, chosen = _hidden(run, size), run.settings.activation
-    # Sines in the first layer serve waves, and tanh behind them serves fronts.
-    activations = tuple(chosen or ("tanh" if index >= X("sines", 1) else "sine") for index in range(len(hidden)))
+    # Sines serve waves, and tanh behind them serves fronts.
+    behind = "sine" if run.formulation.is_linear_wave else "tanh"
+    activations = tuple(chosen or (behind if index else "sine") for index in range(len(hidden)))
     networks = []
     for family in run.formulation.families:
         features = _features(run, scaling.box.only(family[0].axes))
         perceptron = Perceptron(len(features), hidden, len(family), activations)
-        rates = {"line": 1.0, "cos": 1 / np.pi, "sin": 1 / np.pi}
-        sharpness = np.array([max(_SHARPNESS, X("wav", 1) * waviness[f.axes[0]] * rates.get(f.kind, 0)) for f in features])
-        parameters = perceptron.initial(run.rng, sharpness, X("loud", 0.1))
+        sharpness = np.array([max(_SHARPNESS, waviness[f.axes[0]] * _PER_RADIAN.get(f.kind, 0)) for f in features])
+        parameters = perceptron.initial(run.rng, sharpness, 0.1)
         offsets, scales = (np.array([table[own] for own in family]) for table in (scaling.offsets, scaling.scales))
         networks.append(Network(family, features, perceptron, parameters, offsets, scales))
     return tuple(networks)

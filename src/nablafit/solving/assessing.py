@@ -13,7 +13,6 @@ from nablafit.solving.sampling import Survey
 from nablafit.solving.shaping import Fit, natural
 from nablafit.verdict.measure import Tally
 from nablafit.verdict.witness import STRETCHES, Errors
-from nablafit.X import X
 
 _EARLIEST = 1e-4
 """The fraction of the time span below which the logarithmic clock stops resolving."""
@@ -71,14 +70,16 @@ def assess(run: Run, fit: Fit, refinement: Refinement, past: Past) -> Assessment
 
     mode = witness.loosest(scaled, run.rng)
     shares = np.mean((mode @ scaled).reshape(values.shape) ** 2, axis=1)
-    loose = tuple(own.name for own, flag in zip(fields, (shares > 0.01 * shares.max()) & run.judged, strict=True) if flag)
+    loose = tuple(
+        own.name for own, flag in zip(fields, (shares > 0.01 * shares.max()) & run.judged, strict=True) if flag
+    )
     gain = 1 / max(_response(refinement.fit.survey, mode), 1e-300)
 
     # The correction misses the error behind the residual that it leaves, so some of that residual always counts.
     # Where it leaves most of it, all of it is taken to drive the loosest function.
     before, after = fit.survey.norm, refinement.fit.survey.norm
     unexplained = after / before if 0 < before < np.inf else 1.0
-    doubt = max(X("dfloor", 0.3), np.clip(2 * unexplained - 1, 0, 1) ** 2 * np.clip(gain, 1, 1e6)) * min(before, after, 1.0)
+    doubt = max(0.3, np.clip(2 * unexplained - 1, 0, 1) ** 2 * np.clip(gain, 1, 1e6)) * min(before, after, 1.0)
     made = -witness.correction / (1 - min(unexplained, 0.5))
     made += np.copysign(doubt, (made @ scaled) @ (mode @ scaled)) * mode
 
@@ -97,8 +98,8 @@ def assess(run: Run, fit: Fit, refinement: Refinement, past: Past) -> Assessment
         return np.nan_to_num(np.max(errors[..., run.judged], axis=(-2, -1)), nan=np.inf, posinf=np.inf)
 
     # The witness's own error is what goes on. It is taken to be like the solution's, and somewhat smaller.
-    passed_on = Errors(witness.space, inherited + own * np.clip(3 * unexplained, X("pass", 0.3), 1))
-    found = Assessment(
+    passed_on = Errors(witness.space, inherited + own * np.clip(3 * unexplained, 0.3, 1))
+    return Assessment(
         fit=fit,
         finest=refinement.fit.networks if unexplained < 1 else fit.networks,
         past=Past(total, passed_on, naturals),
@@ -110,8 +111,6 @@ def assess(run: Run, fit: Fit, refinement: Refinement, past: Past) -> Assessment
         gain=gain if loose else 0.0,
         loose=loose,
     )
-    if X("debug", 0): print(f"      terms {len(fit.networks[0].tangents)} res {fit.survey.norm:.1e} rho {unexplained:.2f} gain {gain:.1e} doubt {doubt:.0e} local {found.local:.1e} present {found.present:.1e} t={run.clock()-run.started:.1f}")
-    return found
 
 
 def _gauge(run: Run, box: Box, functions: int) -> tuple[Points, Array]:

@@ -14,7 +14,6 @@ from nablafit.solving.refining import refine
 from nablafit.solving.run import Run
 from nablafit.solving.shaping import Fit, begin, shape
 from nablafit.solving.window import Window
-from nablafit.X import X
 
 SHORTEST = 1e-12
 """The shortest window, as a fraction of the time span."""
@@ -23,7 +22,7 @@ USELESS = 0.1
 
 _LADDER = (2, 3, 5, 8, 12)
 """The number of tangent terms at each level."""
-_FUNCTIONS = X("caps", (2100, 3400, 4500, 4500))
+_FUNCTIONS = (2100, 3400, 4500, 4500)
 """For each effort, how many tangent functions a level may have."""
 _BEST_GAIN_PER_LEVEL = 20
 _HOPELESS_RESIDUAL = 0.03
@@ -58,7 +57,9 @@ def start_fit(run: Run, window: Window, guess: Guess | None = None, effort: int 
     return begin(run, window, architecture.fresh(run, scaling, radians, effort), scaling)
 
 
-def climb(run: Run, fit: Fit, past: Past, target: float, effort: int = 0, skip_first: bool = False) -> Iterator[Assessment]:
+def climb(
+    run: Run, fit: Fit, past: Past, target: float, effort: int = 0, skip_first: bool = False
+) -> Iterator[Assessment]:
     """Assess `fit` and then ever finer solutions, while there is time and the target is within reach."""
     most = min(max(_FUNCTIONS[effort] // fit.size, 1), 3 if run.formulation.is_initial_value_ode else _LADDER[-1])
     ladder = sorted({min(terms, most) for terms in _LADDER})
@@ -105,7 +106,9 @@ class Search:
             self._errors.append(np.inf)
             self._residuals.append(fit.survey.norm)
             is_hopeless = not fit.survey.norm < _HOPELESS_RESIDUAL
-            if is_late or (self._is_ode and fit.survey.norm < X("odehope", 10)) or not (is_hopeless and can_shrink and self._attempts % 8 != 7):
+            # Newton's steps on the tangent terms often rescue a stiff ODE that shaping could not move.
+            has_a_chance = not is_hopeless or (self._is_ode and fit.survey.norm < 10)
+            if has_a_chance or is_late or not can_shrink or self._attempts % 8 == 7:
                 if outcome := self._assess(fit, can_shrink):
                     return outcome
                 is_hopeless |= self._errors[-1] > USELESS
@@ -122,12 +125,9 @@ class Search:
 
     def _shape(self, fit: Fit) -> Fit:
         """Shape until tangent terms can be expected to do the rest. After a failure, use all the steps."""
-        first = self._run.steps
-        steps = X("odesteps", 32) if self._is_ode else int(X("steps", 64) * 1.5**self._effort)
-        enough = self._target * (1e3 if self._run.formulation.dimension == 1 else X("pdeen", 30))
-        fit = shape(self._run, fit, steps, min(X("en", 1e-3), enough) if self._is_ode or not self._attempts else 0.0)
-        if X("debug", 0): print(f"   {fit.survey.window.box.ranges.get('t')} effort {self._effort} steps {self._run.steps-first} norm {fit.survey.norm:.1e} target {self._target:.1e} t={self._run.clock()-self._run.started:.1f}")
-        return fit
+        steps = 32 if self._is_ode else int(64 * 1.5**self._effort)
+        enough = self._target * (1e3 if self._run.formulation.dimension == 1 else 30)
+        return shape(self._run, fit, steps, min(1e-3, enough) if self._is_ode or not self._attempts else 0.0)
 
     def _assess(self, fit: Fit, can_shrink: bool) -> Outcome | None:
         """The first level that will do, if there is one."""

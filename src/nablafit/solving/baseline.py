@@ -34,4 +34,6 @@ def train_baseline(run: Run) -> tuple[Model, float]:
         parameters, damping = step.parameters, step.damping
         if run.is_over:
             break
-    return Model(formulation.domain, (with_parameters(fit.networks, parameters),)), float(step.residuals @ step.residuals)
+    return Model(formulation.domain, (with_parameters(fit.networks, parameters),)), float(
+        step.residuals @ step.residuals
+    )

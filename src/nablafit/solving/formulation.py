@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 from nablafit.geometry.box import Box
 from nablafit.networks.taylor import Channels, channels_for
+from nablafit.notation.algebra import slope
+from nablafit.notation.breaks import breakpoints
 from nablafit.notation.symbols import Field, FieldValue, symbol
 from nablafit.problem.problem import Problem
 from nablafit.problem.terms import Term
 from nablafit.residuals.scaling import prescribed_means
 from nablafit.residuals.system import Block
-from nablafit.solving.lengths import Layer, find_layers
+from nablafit.solving.lengths import Layer, find_layers, waviness
 from nablafit.solving.seams import Seam, find_seams
 
 
@@ -28,6 +30,8 @@ class Formulation:
     """What one window hands over to the next."""
     seams: tuple[Seam, ...]
     layers: tuple[Layer, ...]
+    is_linear_wave: bool
+    """Whether the solution is likely to be a sum of a few plane waves, with no fronts."""
 
     @property
     def fields(self) -> tuple[Field, ...]:
@@ -57,9 +61,17 @@ def formulate(problem: Problem) -> Formulation:
     state = _state(terms, problem.fields, domain, time) if time else ()
     time = time if state else None
     blocks = [Block((term,), term.place.probe(domain, 256)) for term in terms]
-    layers = find_layers(blocks, dict.fromkeys(problem.fields, 0.0) | prescribed_means(problem.fields, blocks), domain, time)
+    offsets = dict.fromkeys(problem.fields, 0.0) | prescribed_means(problem.fields, blocks)
+    layers = tuple(find_layers(blocks, offsets, domain, time))
     seams = find_seams(terms, domain, time) if time else ()
-    return Formulation(domain, terms, families, channels, time, state, seams, tuple(layers))
+    is_linear_wave = (
+        len(domain.axes) == 2
+        and not (seams or layers)
+        and not any(slope(term.residual, value).has(FieldValue) for term in terms for value in term.values)
+        and not any(breakpoints(term.residual, axis) for term in terms for axis in domain.axes)
+        and max(waviness(blocks, offsets, domain, time).values()) > 3
+    )
+    return Formulation(domain, terms, families, channels, time, state, seams, layers, is_linear_wave)
 
 
 def _state(terms: Sequence[Term], fields: Sequence[Field], domain: Box, time: str) -> tuple[FieldValue, ...]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nablafit.arrays import Array, count
+from nablafit.arrays import AnyArray, count
 from nablafit.geometry.box import Box
 from nablafit.networks.features import Feature
 from nablafit.notation.symbols import Field
@@ -29,7 +29,7 @@ class Layer:
         return (Feature("exp", (self.axis,), (self.position,), (1 / self.rate,)),)
 
 
-def _roots(blocks: Sequence[Block], offsets: Mapping[Field, float], axis: str) -> Iterator[Array]:
+def _roots(blocks: Sequence[Block], offsets: Mapping[Field, float], axis: str) -> Iterator[AnyArray]:
     """The rates r for which exp(r * axis) meets an equation, with its coefficients frozen at their medians."""
     for term, _, slopes in at_rest(blocks, offsets):
         for field in dict.fromkeys(value.field for value in slopes) if term.is_equation else ():
@@ -58,7 +58,11 @@ def waviness(blocks: Sequence[Block], offsets: Mapping[Field, float], box: Box, 
     found = {}
     for axis in box.axes:
         length = box.length(axis)
-        turns = [0.0] if time else [abs(root.imag) * length / 2 for roots in _roots(blocks, offsets, axis) for root in roots]
+        turns = (
+            [0.0]
+            if time
+            else [abs(root.imag) * length / 2 for roots in _roots(blocks, offsets, axis) for root in roots]
+        )
         varying = [block for block in blocks if axis in block.terms[0].place.free]
         moved = [Block(block.terms, block.points | {axis: block.points[axis] + 1e-6 * length}) for block in varying]
         for (_, load, _), (_, further, _) in zip(at_rest(varying, offsets), at_rest(moved, offsets), strict=True):

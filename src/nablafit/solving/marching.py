@@ -12,7 +12,6 @@ from nablafit.solving.assessing import Past, stretch_of
 from nablafit.solving.attempts import SHORTEST, USELESS, Guess, Outcome, Search
 from nablafit.solving.run import Run
 from nablafit.solving.window import Start, Window, handover
-from nablafit.X import X
 
 _LEAST_TARGET = 1e-11
 
@@ -54,8 +53,7 @@ def march(run: Run) -> Sweep:
     """The best of as many sweeps as keep improving."""
     tolerance = run.settings.tolerance
     # Further digits are cheap for an ODE, and spare most of them a second sweep.
-    targets = [tolerance * (X("odet", 0.02) if run.formulation.dimension == 1 else X("pdet", 0.3))]
-    best = sweep = _sweep(run, [], targets)
+    best = sweep = _sweep(run, [], [tolerance * (0.02 if run.formulation.dimension == 1 else 0.3)])
     while sweep.is_whole and sweep.error > tolerance and not (sweep.free or run.is_over):
         targets = _tighter(run, sweep)
         if all(target > stage.local / 2 for target, stage in zip(targets, sweep.stages, strict=True)):
@@ -72,8 +70,7 @@ def _tighter(run: Run, sweep: Sweep) -> list[float]:
     """A target for each stage, lower by as much as the errors made in its stretch of time have grown too large."""
     assert sweep.last
     blame, tolerance = sweep.last.assessment.blame, run.settings.tolerance
-    allowed = X("allow", 0.3) * tolerance / np.sqrt(np.sum(blame > 0.1 * blame.max()))
-    if X("debug", 0): print("TIGHTEN", sweep.error, np.array2string(blame, precision=1))
+    allowed = 0.3 * tolerance / np.sqrt(np.sum(blame > 0.1 * blame.max()))
     stretches = [stretch_of(run, stage.guess.scaling.box) for stage in sweep.stages]
     worst = np.zeros(len(blame))
     np.maximum.at(worst, stretches, [stage.local for stage in sweep.stages])
@@ -119,6 +116,6 @@ def _sweep(run: Run, earlier: Sequence[Stage], targets: Sequence[float]) -> Swee
             slack *= 2 * max(1, assessment.local / target)
         else:
             slack = max(1.0, slack / 2)
-        length *= X("grow", 1.6) if outcome.was_easy else X("grow2", 1.1)
+        length *= 1.6 if outcome.was_easy else 1.1
         start = handover(formulation, assessment.finest, now, run.rng)
         guess = None if formulation.dimension == 1 else sweep.stages[-1].guess

@@ -15,15 +15,14 @@ from nablafit.solving.run import Run
 from nablafit.solving.sampling import Survey
 from nablafit.solving.shaping import Fit, affordable_rows
 from nablafit.verdict.witness import Space, Witness
-from nablafit.X import X
 
-_ROWS_PER_FUNCTION = X("wn", 3)
-_SMALL = X("small", 700)
+_ROWS_PER_FUNCTION = 3
+_SMALL = 700
 """With no more functions than this, a level can afford QR factors and several Newton steps."""
-_NEWTON_STEPS = X("newt", 5)
+_NEWTON_STEPS = 5
 _PRECISE_BELOW = 1e-7
 _SURVEY_POINTS = 20_000
-_JITTER = X("pert", 0.1)
+_JITTER = 0.1
 
 
 @dataclass(frozen=True)
@@ -79,6 +78,6 @@ def _survey(run: Run, fit: Fit, networks: Networks, counts: list[int]) -> Survey
     """A survey dense enough to find narrow features, whichever window they fall in."""
     window, time = fit.survey.window, run.formulation.time
     share = window.box.length(time) / run.formulation.domain.length(time) if time else 1.0
-    dense = [max(X("pool", 3) * size, least) for size, least in zip(counts, window.counts(_SURVEY_POINTS * share), strict=True)]
+    dense = [max(2 * size, least) for size, least in zip(counts, window.counts(_SURVEY_POINTS * share), strict=True)]
     sizes = [size if source.place.free else 1 for size, source in zip(dense, window.sources, strict=True)]
     return Survey(window, networks, fit.survey.scaling, window.draw(sizes, run.rng))

@@ -1,6 +1,6 @@
 """Where the collocation points go."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,7 +13,6 @@ from nablafit.problem.schema import Sampling
 from nablafit.residuals.scaling import Scaling
 from nablafit.residuals.system import Block
 from nablafit.solving.window import Window
-from nablafit.X import X
 
 _MOVED = 0.25
 
@@ -35,7 +34,9 @@ class Survey:
 
     def gradient_sizes(self) -> list[Array]:
         return [
-            np.sqrt(sum((found / self.scaling.size(value)) ** 2 * (sum(value.orders) == 1) for value, found in own.items()))
+            np.sqrt(
+                sum((found / self.scaling.size(value)) ** 2 * (sum(value.orders) == 1) for value, found in own.items())
+            )
             for own in self.system.values(self.system.parameters)
         ]
 
@@ -84,7 +85,7 @@ class Sampler:
         if self.kind == "random":
             added = self.first(survey.window, [max(1, size) for size in missing])
         else:
-            measures = {
+            measures: dict[str, Callable[[], list[Array]]] = {
                 "residual": survey.residual_sizes,
                 "gradient": survey.gradient_sizes,
                 "error": partial(survey.distances, rival),
@@ -95,8 +96,8 @@ class Sampler:
 
     def _choose(self, candidates: Block, sizes: Array, wanted: int) -> Block:
         """Draw in proportion to size/mean + 1, with evenly spread numbers in place of random ones."""
-        sizes = np.nan_to_num(sizes, nan=0.0, posinf=0.0) ** X("pw", 1)
-        density = sizes / (np.mean(sizes) or 1.0) + X("base", 1)
+        sizes = np.nan_to_num(sizes, nan=0.0, posinf=0.0)
+        density = sizes / (np.mean(sizes) or 1.0) + 1
         luck = (self.rng.random() + np.sqrt(2) * np.arange(len(sizes))) % 1
         chosen = np.sort(np.argsort(luck / density)[:wanted])
         return Block(candidates.terms, take(candidates.points, chosen))

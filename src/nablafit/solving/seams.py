@@ -7,17 +7,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import sympy
 
 from nablafit.arrays import Array, Points
 from nablafit.geometry.box import Box
 from nablafit.networks.features import Feature
-from nablafit.notation.breaks import breakpoints
 from nablafit.notation.algebra import slope, solved, substituted
+from nablafit.notation.breaks import breakpoints
 from nablafit.notation.formula import evaluate
-from nablafit.notation.symbols import Expr, Field, FieldValue, field_values, symbol
+from nablafit.notation.symbols import Expr, Field, field_values, symbol
 from nablafit.problem.terms import Term
-from nablafit.X import X
 
 _MISMATCH = 1e-7
 Starts = Mapping[Field, Expr]
@@ -35,11 +33,11 @@ class Seam:
     def features(self, domain: Box) -> tuple[Feature, ...]:
         (low, high), start = domain.ranges[self.axis], domain.ranges[self.time][0]
         if self.axis in domain.periodic:
-            kinds, unit = ["ring-step", "ring-kink"][self.roughness < 2 :], (high - low) / np.pi
+            kinds, unit = ["ring-step", "ring-kink"] if self.roughness == 2 else ["ring-kink"], (high - low) / np.pi
         elif low < self.position < high:
             kinds, unit = ["step", "kink"], high - low
         else:
-            kinds = [f"tail{order - self.roughness}" for order in X("tails", (2, 3)) if order >= self.roughness]
+            kinds = ["tail0", "tail1"] if self.roughness == 2 else ["tail1", "tail2"]
             depth = min(high - low, np.sqrt(4 * self.diffusivity * domain.length(self.time)))
             unit = depth if self.position == low else -depth
         units = unit, unit**2 / (4 * self.diffusivity)
@@ -53,8 +51,8 @@ class Seam:
         if self.axis in domain.periodic:
             distance = np.minimum(distance, length - distance)
         age = points[self.time] - domain.ranges[self.time][0] + distance**2 / (4 * self.diffusivity)
-        mature = min(domain.length(self.time), length**2 / (4 * self.diffusivity)) * X("mat", 0.1)
-        return np.minimum(1, age / mature) ** (self.roughness / 2 * X("ex", 1))
+        mature = min(domain.length(self.time), length**2 / (4 * self.diffusivity)) / 10
+        return np.minimum(1, age / mature) ** (self.roughness / 2)
 
 
 def find_seams(terms: Sequence[Term], domain: Box, time: str) -> tuple[Seam, ...]:
@@ -85,7 +83,9 @@ def _without_fluxes(terms: Sequence[Term]) -> Sequence[Term]:
             others = {other.field for other in equation.values if other != value}
             if others and value.field not in others and (formula := solved(equation.residual, value)) is not None:
                 rest = [term for term in terms if term is not equation]
-                if not any(other.order_along("t") for term in terms for other in term.values if other.field == value.field):
+                if not any(
+                    other.order_along("t") for term in terms for other in term.values if other.field == value.field
+                ):
                     known = {value.field: formula}
                     return _without_fluxes([replace(term, residual=substituted(term.residual, known)) for term in rest])
     return terms
@@ -122,7 +122,9 @@ class _Corner:
         """Each start is continued along its rate, so that first time derivatives come out right too."""
         age = symbol(self.time) - self.domain.ranges[self.time][0]
         rates = {field: substituted(rate, self.starts) for field, rate in self.rates.items()}
-        return substituted(expression, {field: start + age * rates.get(field, 0) for field, start in self.starts.items()})
+        return substituted(
+            expression, {field: start + age * rates.get(field, 0) for field, start in self.starts.items()}
+        )
 
     def along(self, expression: Expr, position: float | None = None) -> Array:
         """The values over the face at `position`, or over the whole domain. NaN where a field has no known start."""
@@ -165,5 +167,5 @@ class _Corner:
                 )
                 if gaps[0] > _MISMATCH * size:
                     yield pins[self.axis], max(0, 2 - order)
-                elif gaps[1] > _MISMATCH * size and order == 0 and X("weak", 1):
+                elif gaps[1] > _MISMATCH * size and order == 0:
                     yield pins[self.axis], 0

@@ -1,4 +1,4 @@
-"""The first stage of training: damped Gauss-Newton steps on all weights, while points and scales follow the solution."""
+"""The first stage of training: Gauss-Newton steps on all weights, while points and scales follow the solution."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,10 +16,9 @@ from nablafit.solving.architecture import MATRIX_ENTRIES
 from nablafit.solving.run import Run
 from nablafit.solving.sampling import Survey
 from nablafit.solving.window import Window
-from nablafit.X import X
 
-_STEPS_PER_MOVE = X("every", 4)
-_ROWS_PER_PARAMETER = X("n", 2)
+_STEPS_PER_MOVE = 4
+_ROWS_PER_PARAMETER = 2
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class Fit:
 
     blocks: Sequence[Block]
     survey: Survey
-    damping: float = X("lam", 0.1)
+    damping: float = gauss_newton.FIRST_DAMPING
 
     @property
     def networks(self) -> Networks:
@@ -78,7 +77,7 @@ def shape(run: Run, fit: Fit, steps: int, enough: float) -> Fit:
         if survey.norm < 3 * best.survey.norm or best is fit:
             best = Fit(blocks, survey, damping)
         lows.append(min([survey.norm, *lows[-1:]]))
-        has_stalled = len(lows) > X("stall", 6) and lows[-1] > X("stallf", 0.8) * lows[len(lows) // 2]
+        has_stalled = len(lows) > 6 and lows[-1] > 0.8 * lows[len(lows) // 2]
         if run.is_over or has_stalled:
             break
         scaling = _rescale(survey)
@@ -102,7 +101,7 @@ def move_points(run: Run, blocks: Sequence[Block], counts: Sequence[int], survey
 
 def _typical(values: Array) -> float:
     """A size that a thin layer does not sway, even with points crowded into it."""
-    rank = int(X("q", 0.7) * len(values))
+    rank = int(0.7 * len(values))
     return float(np.partition(np.abs(values), rank)[rank])
 
 
@@ -112,10 +111,12 @@ def _observed(survey: Survey) -> Scaling:
     seen: dict[tuple[Field, Orders], float] = {}
     for block, values in zip(system.blocks, system.values(system.parameters), strict=True):
         if block.terms[0].is_equation:
-            seen |= {(value.field, value.orders): _typical(found) for value, found in values.items() if any(value.orders)}
+            seen |= {
+                (value.field, value.orders): _typical(found) for value, found in values.items() if any(value.orders)
+            }
     offsets = {field: float(np.mean(values)) for field, values in samples.items()}
-    scales = {field: X("sm", 2) * float(np.std(values)) for field, values in samples.items()}
-    return Scaling(survey.scaling.box, offsets, scales, seen if X("seen", 1) else {})
+    scales = {field: 2 * float(np.std(values)) for field, values in samples.items()}
+    return Scaling(survey.scaling.box, offsets, scales, seen)
 
 
 def natural(survey: Survey) -> dict[Field, float]:
@@ -132,7 +133,7 @@ def _rescale(survey: Survey) -> Scaling:
         return old
     observed, floors = _observed(survey), natural(survey)
     scales = {
-        field: max(scale, old.scales[field] / 3, X("nat", 0.1) * floors[field], 1e-9 * abs(observed.offsets[field]), 1e-100)
+        field: max(scale, old.scales[field] / 3, 0.1 * floors[field], 1e-9 * abs(observed.offsets[field]), 1e-100)
         for field, scale in observed.scales.items()
     }
     # A field that still misses a term has yet to grow to its true scale.

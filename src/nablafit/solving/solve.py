@@ -93,7 +93,7 @@ def _sample(problem: Problem, model: Model) -> dict[str, Known]:
 
 
 def _worth(loss: float, error: float | None, truth: str) -> str:
-    distance = "" if error is None else f", and lies {100 * error:.3g}% from the {truth}"
+    distance = "" if error is None else f", yet its error against the {truth} is {error:,.0%}"
     return (
         f"Without the equations, the same network reaches a loss of {loss:.1e} on the conditions{distance}. "
         "That loss shows only that it passes through the given values. It says nothing about the rest of the domain."

@@ -41,7 +41,7 @@ class _Loss:
             feed.jets(feed.network.perceptron.forward(jnp, feed.channels, parameters[span], own))
             for feed, span, own in zip(system.feeds, spans(system.networks), inputs, strict=True)
         ]
-        losses = dict.fromkeys(self.names, 0.0)
+        losses = dict.fromkeys(self.names, jnp.zeros(()))
         for block, values, columns, factors in zip(system.blocks, system.pick(jets), points, weights, strict=True):
             residuals = Formula([extended(term.residual) for term in block.terms], jnp)(columns | values)
             for term, residual, factor in zip(block.terms, residuals, factors, strict=True):
@@ -54,7 +54,12 @@ def descend(run: Run, fit: Fit) -> tuple[Fit, Stop]:
     settings, window, scaling = run.settings, fit.survey.window, fit.survey.scaling
     steps = settings.steps or _STEPS
     recipe = Recipe(
-        settings.optimizer, settings.learning_rate, settings.schedule, steps, settings.patience or steps, settings.min_delta
+        settings.optimizer,
+        settings.learning_rate,
+        settings.schedule,
+        steps,
+        settings.patience or steps,
+        settings.min_delta,
     )
     counts, blocks = training_counts(run, window, fit.networks), fit.blocks
     system = window.system(fit.networks, blocks, scaling)

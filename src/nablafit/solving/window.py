@@ -15,12 +15,12 @@ from nablafit.residuals.scaling import Scaling
 from nablafit.residuals.system import Block, System
 from nablafit.solving.formulation import Formulation
 from nablafit.verdict.witness import HANDOVER
-from nablafit.X import X
 
 Pattern = Callable[[Box, int], Points]
 """Lays out a number of points in a box."""
 
 _HANDOVER_POINTS = 4096
+_CROWDING = 0.7
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def handover(formulation: Formulation, networks: Networks, instant: float, rng: 
     for network in networks:
         face = formulation.domain.only(set(network.axes) - {time})
         size = _HANDOVER_POINTS * min(3, len(face.axes)) or 1
-        stock = face.spread(size, rng, X("crowd", 0.7)) | {time: np.full(size, instant)}
+        stock = face.spread(size, rng, _CROWDING) | {time: np.full(size, instant)}
         terms: list[Term] = []
         for field in network.fields:
             levels[field] = float(np.mean(network.derivative(field, field.value().orders, take(stock, slice(64)))))
@@ -81,7 +81,7 @@ class Window:
         return Window(self.formulation, self.box.cut(time, low, low + self.box.length(time) / factor), self.start)
 
     def counts(self, rows: float) -> list[int]:
-        """Points for each source, so that the equations have about this many rows and the faces are as finely covered."""
+        """Points for each source, so that the equations have about this many rows, and the faces match."""
         dimension = self.formulation.dimension
         inner = rows / self.formulation.equations
         faces = sum(len(source.place.free) == dimension - 1 for source in self.sources)
@@ -89,7 +89,7 @@ class Window:
         for source in self.sources:
             free = len(source.place.free)
             is_start = self.formulation.time is not None and self.formulation.time not in source.place.free
-            share = min(X("face", 3) * inner ** (free / dimension), inner / max(faces, 2)) * (1 + is_start)
+            share = min(3 * inner ** (free / dimension), inner / max(faces, 2)) * (1 + is_start)
             counts.append(round(inner) if free == dimension else max(4, round(share)) if free else 1)
         return counts
 
@@ -112,7 +112,7 @@ class Window:
 
     def _graded(self, box: Box, size: int, rng: np.random.Generator) -> Points:
         """Spread points, a share of which is drawn into each known layer."""
-        points = box.spread(size, rng, X("crowd", 0.7))
+        points = box.spread(size, rng, _CROWDING)
         layers = [layer for layer in self.formulation.layers if layer.axis in points]
         for index, layer in enumerate(layers):
             low, _ = box.ranges[layer.axis]

@@ -59,7 +59,9 @@ def judge(problem: Problem, model: Model, evidence: Evidence) -> Verdict:
         )
         return Verdict("misfit", error, (message, *faults))
     if not faults:
-        faults.append(f"The estimated error is above the tolerance. {_ADVICE[evidence.stop]} {_worst(problem, evidence)}")
+        faults.append(
+            f"The estimated error is above the tolerance. {_ADVICE[evidence.stop]} {_worst(problem, evidence)}"
+        )
     if evidence.holds_until is not None and not evidence.free:
         faults.append(f"The tolerance holds up to {model.axis} = {evidence.holds_until:.6g}.")
     return Verdict("unconverged", error, tuple(message.strip() for message in faults))
@@ -68,7 +70,9 @@ def judge(problem: Problem, model: Model, evidence: Evidence) -> Verdict:
 def _worst(problem: Problem, evidence: Evidence) -> str:
     losses = {name: loss for name, loss in evidence.losses.items() if name in problem.entries}
     broken = [name for name, loss in losses.items() if not np.isfinite(loss)]
-    largest = [name for name in sorted(losses, key=lambda name: -losses[name]) if losses[name] > 0.1 * max(losses.values())]
+    largest = [
+        name for name in sorted(losses, key=lambda name: -losses[name]) if losses[name] > 0.1 * max(losses.values())
+    ]
     entries = " and ".join(f'{name} ("{shorten(problem.entries[name], 60)}")' for name in (broken or largest)[:3])
     return f"The residual is {'not finite' if broken else 'largest'} in {entries}." if entries else ""
 
@@ -77,7 +81,7 @@ def _unfinished(problem: Problem, model: Model, evidence: Evidence) -> Iterator[
     if model.axis and (end := model.domain.ranges[model.axis][1]) < problem.domain.ranges[model.axis][1]:
         cause = _ADVICE[evidence.stop]
         if evidence.stop == "stall":
-            cause = "No further window could be trained. The solution may blow up or jump there, or a term may be undefined."
+            cause = "Training could not go on. The solution may blow up or jump there, or a term may be undefined."
         yield f"The model ends at {model.axis} = {end:.6g}. {cause} {_worst(problem, evidence)}"
 
 

@@ -1,0 +1,1 @@
+"""Whole-process timings against independent answers. `make bench` runs them."""
