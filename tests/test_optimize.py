@@ -54,6 +54,7 @@ def test_early_stopping_restores_the_best_weights(double_precision):
     assert losses[-1] > 100 * losses.min()
 
 
+@np.errstate(all="ignore")
 def test_jacobian_with_several_networks_and_sites(double_precision):
     problem = Problem(
         fields=["u(x, t)", "v(x, t)", "b(t)"],

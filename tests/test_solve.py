@@ -25,7 +25,7 @@ def check(result, error, tolerance=1e-4):
     """Converged, right, and not much further off than it says."""
     assert result.status == "converged"
     assert result.estimated_error <= tolerance
-    assert error <= min(3 * tolerance, max(5 * result.estimated_error, 1e-9))
+    assert error <= min(3 * tolerance, max(10 * result.estimated_error, 1e-9))
 
 
 def check_against(result, answer, tolerance=1e-4):

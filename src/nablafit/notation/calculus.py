@@ -21,6 +21,7 @@ def value_of(entries: Any) -> Value:
     return np.asarray(entries, dtype=object)
 
 
+@np.errstate(all="ignore")
 def each(function: Callable[..., Expr], *values: Value) -> Value:
     """Apply a function component by component; a scalar goes with every component."""
     if len({value.shape for value in values if value.ndim}) > 1:

@@ -159,7 +159,7 @@ def _settled(test: Expr) -> Expr:
 
 def _check(residual: Expr, place: Place, domain: Box) -> None:
     values = field_values(residual)
-    if not values:
+    if not values and residual.is_finite is not False and residual is not sympy.nan:
         raise ProblemError(f"`{show(residual)} = 0` holds no field. Check the names, or remove it.")
     points = place.probe(domain)
     for value in values:

@@ -159,7 +159,7 @@ class Search:
             # Its conditions are all in the first window.
             return np.inf if self._past.tally else 3e7
         # A missing boundary condition frees less and less of a shorter window.
-        return 1e5 if self._run.formulation.time is None else 2e3 if self._suspicions else 2e4
+        return 1e5 if self._run.formulation.time is None else 2e3 if self._suspicions else 5e3
 
     def _keep(self, outcome: Outcome) -> None:
         error, record = outcome.assessment.local, self._best.assessment.local if self._best else np.inf

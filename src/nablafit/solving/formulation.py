@@ -13,7 +13,8 @@ from nablafit.problem.terms import Term
 from nablafit.residuals.scaling import prescribed_means
 from nablafit.residuals.system import Block
 from nablafit.solving.lengths import Layer, find_layers, waviness
-from nablafit.solving.seams import Seam, find_seams
+from nablafit.solving.openings import open_fields
+from nablafit.solving.seams import Seam, find_seams, without_fluxes
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Formulation:
     layers: tuple[Layer, ...]
     is_linear_wave: bool
     """Whether the solution is likely to be a sum of a few plane waves, with no fronts."""
+    open_fields: tuple[str, ...]
+    """Those that lack a boundary condition."""
 
     @property
     def fields(self) -> tuple[Field, ...]:
@@ -71,7 +74,8 @@ def formulate(problem: Problem) -> Formulation:
         and not any(breakpoints(term.residual, axis) for term in terms for axis in domain.axes)
         and max(waviness(blocks, offsets, domain, time).values()) > 3
     )
-    return Formulation(domain, terms, families, channels, time, state, seams, layers, is_linear_wave)
+    lacking = open_fields(without_fluxes(terms), offsets, domain)
+    return Formulation(domain, terms, families, channels, time, state, seams, layers, is_linear_wave, lacking)
 
 
 def _state(terms: Sequence[Term], fields: Sequence[Field], domain: Box, time: str) -> tuple[FieldValue, ...]:

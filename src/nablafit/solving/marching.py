@@ -84,7 +84,7 @@ def _sweep(run: Run, earlier: Sequence[Stage], targets: Sequence[float]) -> Swee
     starts = [stage.span(time)[0] for stage in earlier]
     events = [at for term in formulation.terms for at in breakpoints(term.residual, time) if at < end]
     stops = sorted({*events, *starts, end})
-    sweep, past = Sweep(), Past()
+    sweep, past = Sweep(free=formulation.open_fields), Past()
     start: Start | None = None
     guess: Guess | None = None
     now, length, effort, slack = origin, span, 0, 1.0

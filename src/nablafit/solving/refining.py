@@ -68,7 +68,8 @@ def refine(run: Run, fit: Fit, terms: int, coarser: Fit, target: float) -> Refin
                 break
         if not 3 * linear < np.linalg.norm(residuals) < 1e3:
             break
-    run.log(system.losses(residuals))
+    if run.settings.optimizer == "gauss-newton":
+        run.log(system.losses(residuals))
     refined = with_parameters(networks, parameters, corrected(correction))
     witness = Witness(Space(networks, run.formulation.channels, bases), system, solver, correction)
     return Refinement(Fit(blocks, _survey(run, fit, refined, counts), fit.damping), witness)

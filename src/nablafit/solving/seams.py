@@ -56,7 +56,7 @@ class Seam:
 
 
 def find_seams(terms: Sequence[Term], domain: Box, time: str) -> tuple[Seam, ...]:
-    reduced, starts = _without_fluxes(terms), dict(_starts(terms, time))
+    reduced, starts = without_fluxes(terms), dict(_starts(terms, time))
     # A flux that is a field of its own is one derivative rougher than the field that it comes from.
     terms, extra = reduced, len(reduced) < len(terms)
     seams: dict[tuple[str, float], Seam] = {}
@@ -75,7 +75,7 @@ def find_seams(terms: Sequence[Term], domain: Box, time: str) -> tuple[Seam, ...
     return tuple(seams.values())
 
 
-def _without_fluxes(terms: Sequence[Term]) -> Sequence[Term]:
+def without_fluxes(terms: Sequence[Term]) -> Sequence[Term]:
     """The terms, with each field that an equation spells out from derivatives of others put in by its formula."""
     for equation in (term for term in terms if term.is_equation):
         plain = [value for value in equation.values if not any(value.orders)]
@@ -87,7 +87,7 @@ def _without_fluxes(terms: Sequence[Term]) -> Sequence[Term]:
                     other.order_along("t") for term in terms for other in term.values if other.field == value.field
                 ):
                     known = {value.field: formula}
-                    return _without_fluxes([replace(term, residual=substituted(term.residual, known)) for term in rest])
+                    return without_fluxes([replace(term, residual=substituted(term.residual, known)) for term in rest])
     return terms
 
 

@@ -22,8 +22,8 @@ def train(run: Run) -> tuple[Model, Evidence]:
     if formulation.time:
         sweep = march(run)
     else:
-        sweep = Sweep(is_whole=True)
-        if outcome := Search(run, Past(), 0.7 * tolerance, effort=0).train(window, None):
+        sweep = Sweep(free=formulation.open_fields, is_whole=True)
+        if outcome := Search(run, Past(), 0.7 * tolerance, 0, bool(sweep.free)).train(window, None):
             sweep.add(outcome)
     # The last steps are left out when they would not fit in the time.
     is_late = run.seconds_left < (run.deadline - run.started) / 4
@@ -41,7 +41,7 @@ def _by_descent(run: Run, window: Window) -> tuple[Model, Evidence]:
     assessment = next(climb(run, fit, Past(), run.settings.tolerance), None)
     if assessment is None:
         return _unassessed(run, fit, stop)
-    sweep = Sweep(is_whole=True)
+    sweep = Sweep(free=run.formulation.open_fields, is_whole=True)
     sweep.add(Outcome(assessment, 0, free=assessment.loose if assessment.gain > _FREE_GAIN else ()))
     return _model(run, sweep), _evidence(run, sweep, stop)
 

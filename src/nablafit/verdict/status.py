@@ -11,6 +11,7 @@ from nablafit.networks.model import Model
 from nablafit.notation.printing import show
 from nablafit.problem.problem import Problem
 from nablafit.residuals.linearization import radicands
+from nablafit.verdict.inflow import open_faces
 
 Status = Literal["converged", "misfit", "unconverged"]
 Stop = Literal["time", "steps", "patience", "stall"]
@@ -48,7 +49,11 @@ class Verdict:
 
 def judge(problem: Problem, model: Model, evidence: Evidence) -> Verdict:
     """An error of 1 stands for no correct digit, which is all that is known of a partial or arbitrary answer."""
-    faults = [*_unfinished(problem, model, evidence), *_undetermined(evidence), *_undefined(problem, model, evidence)]
+    faults = [
+        *_unfinished(problem, model, evidence),
+        *_undetermined(problem, model, evidence),
+        *_undefined(problem, model, evidence),
+    ]
     error = 1.0 if faults or not evidence.error < 1 else evidence.error
     if error <= evidence.tolerance:
         return Verdict("converged", error, ())
@@ -85,12 +90,15 @@ def _unfinished(problem: Problem, model: Model, evidence: Evidence) -> Iterator[
         yield f"The model ends at {model.axis} = {end:.6g}. {cause} {_worst(problem, evidence)}"
 
 
-def _undetermined(evidence: Evidence) -> Iterator[str]:
+def _undetermined(problem: Problem, model: Model, evidence: Evidence) -> Iterator[str]:
     if evidence.free:
         yield (
             f"The problem does not determine {', '.join(evidence.free)}: other solutions meet every term as well as "
             "this one. Add the missing initial or boundary condition, or fix a value at one point."
         )
+    elif evidence.error < 0.1 and (faces := " and ".join(open_faces(problem, model))):
+        names = ", ".join(problem.names.fields)
+        yield f"The problem does not determine {names}: more flows in at {faces} than is given. Add a condition there."
 
 
 def _undefined(problem: Problem, model: Model, evidence: Evidence) -> Iterator[str]:

@@ -74,7 +74,7 @@ class Witness:
 
         `functions` are the space's scaled values as (function, point). The result has a mean square of 1 on them.
         """
-        values: Array = rng.normal(size=functions.shape[1])
+        values = rng.standard_normal(functions.shape[1:])
         for _ in range(3):
             coefficients = self.solver.amplify(functions @ values)
             values = coefficients @ functions
