@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nablafit import ProblemError
-from nablafit.data.tables import read_columns, write_columns
+from nablafit.data.files import read_columns
+from nablafit.data.tables import write_columns
 
 
 def read(tmp_path, text, names=("x", "t"), encoding="utf-8"):

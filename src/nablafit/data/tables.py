@@ -5,14 +5,12 @@ import io
 import itertools
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import TextIO
 
 import numpy as np
 
 from nablafit.arrays import Array
-from nablafit.data.text import read_text
-from nablafit.errors import ProblemError, located, nearest, shorten
+from nablafit.errors import ProblemError, nearest, shorten
 
 # The comma comes last so that a single column of decimal commas is not split.
 _SEPARATORS = ("\t", ";", ",")
@@ -23,29 +21,27 @@ Row = tuple[int, list[str]]
 """A line number and the cells on that line."""
 
 
-def read_columns(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> dict[str, Array]:
-    """The named columns of a CSV or TSV file. An empty cell is NaN.
+def parse_table(text: str, required: Sequence[str], optional: Sequence[str] = ()) -> dict[str, Array]:
+    """The named columns of CSV or TSV text. An empty cell is NaN.
 
     The header is the first row that holds the required names, which also settles the separator.
     """
-    with located(str(path)):
-        text = read_text(path)
-        try:
-            header, rows = _split(text, required)
-        except csv.Error as error:
-            raise ProblemError(f"this is not a table ({error}). Save it as CSV.") from None
-        names = [*required, *(name for name in optional if name in header)]
-        for name in names:
-            if header.count(name) > 1:
-                raise ProblemError(f"two columns are called `{name}`. Rename one of them.")
-        for line, cells in rows:
-            if len(cells) > len(header) and any(map(str.strip, cells[len(header) :])):
-                raise ProblemError(f"line {line} has more cells than the header. Look for a stray separator.")
-        columns = {name: _cells(rows, header.index(name)) for name in names}
-        lines = [line for line, _ in rows]
-        if _has_decimal_commas(columns, lines):
-            return {name: _numbers(name, cells, lines, ",") for name, cells in columns.items()}
-        return {name: _numbers(name, cells, lines, ".") for name, cells in columns.items()}
+    try:
+        header, rows = _split(text, required, optional)
+    except csv.Error as error:
+        raise ProblemError(f"this is not a table ({error}). Save it as CSV.") from None
+    names = [*required, *(name for name in optional if name in header)]
+    for name in names:
+        if header.count(name) > 1:
+            raise ProblemError(f"two columns are called `{name}`. Rename one of them.")
+    for line, cells in rows:
+        if len(cells) > len(header) and any(map(str.strip, cells[len(header) :])):
+            raise ProblemError(f"line {line} has more cells than the header. Look for a stray separator.")
+    columns = {name: _cells(rows, header.index(name)) for name in names}
+    lines = [line for line, _ in rows]
+    if _has_decimal_commas(columns, lines):
+        return {name: _numbers(name, cells, lines, ",") for name, cells in columns.items()}
+    return {name: _numbers(name, cells, lines, ".") for name, cells in columns.items()}
 
 
 def write_columns(file: TextIO, columns: Mapping[str, Array]) -> None:
@@ -56,18 +52,19 @@ def write_columns(file: TextIO, columns: Mapping[str, Array]) -> None:
     writer.writerows(zip(*cells, strict=True))
 
 
-def _split(text: str, required: Sequence[str]) -> tuple[list[str], list[Row]]:
+def _split(text: str, required: Sequence[str], optional: Sequence[str]) -> tuple[list[str], list[Row]]:
     closest: list[str] = []
     for separator in _SEPARATORS:
         reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
         for cells in itertools.islice(reader, _HEADER_WITHIN):
             header = [cell.strip().removeprefix("#").strip() for cell in cells]
-            if set(required) <= set(header):
+            if set(required) <= set(header) and (required or set(optional) & set(header)):
                 while not header[-1]:
                     header.pop()
                 rows = ((reader.line_num, cells) for cells in reader if "".join(cells).strip())
                 return header, [row for row in rows if not row[1][0].startswith("#")]
             closest = max(closest, header, key=lambda names: (len(set(required) & set(names)), len(names)))
+    required = required or optional[:1]
     missing = next(name for name in required if name not in closest)
     fix = nearest(missing, closest, f"Start the table with a header row that names {', '.join(required)}.")
     raise ProblemError(f"there is no column `{missing}`. {fix}")

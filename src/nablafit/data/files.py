@@ -1,0 +1,63 @@
+"""From a path to files, and from a file of any supported kind to columns."""
+
+import csv
+import glob
+import io
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from nablafit.arrays import Array
+from nablafit.data import containers
+from nablafit.data.tables import parse_table
+from nablafit.data.text import read_text
+from nablafit.errors import ProblemError, located, nearest
+
+_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", *containers.SUFFIXES)
+SPLITS = ("train", "valid", "test")
+
+
+def find_files(folder: Path, pattern: str) -> list[tuple[Path, str | None]]:
+    """The files that a path, a glob or a folder stands for, each with the split that its subfolder gives it."""
+    path = folder / pattern
+    if path.is_file():
+        return [(path, None)]
+    found: list[tuple[Path, str | None]]
+    if (path / "train").is_dir():
+        found = [(file, split) for split in SPLITS for file in sorted((path / split).rglob("*")) if _is_data(file)]
+    elif path.is_dir():
+        found = [(file, None) for file in sorted(path.iterdir()) if _is_data(file)]
+    else:
+        found = [(folder / name, None) for name in sorted(glob.glob(pattern, root_dir=folder, recursive=True))]  # noqa: PTH207
+    if not found:
+        beside = [file.name for file in path.parent.iterdir()] if path.parent.is_dir() else []
+        fix = nearest(path.name, beside, "Paths are relative to the problem file.")
+        raise ProblemError(f"no data file matches `{pattern}`. {fix}")
+    return found
+
+
+def _is_data(file: Path) -> bool:
+    return file.suffix.lower() in _SUFFIXES and not file.name.startswith((".", "~$"))
+
+
+def read_columns(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> dict[str, Array]:
+    """The named columns of a file. An empty cell is NaN. A file with an unknown suffix is taken for text."""
+    with located(str(path)):
+        if path.suffix.lower() in containers.SUFFIXES:
+            return containers.read_container(path, required, optional)
+        return parse_table(_sheet(path) if path.suffix.lower() == ".xlsx" else read_text(path), required, optional)
+
+
+def _sheet(path: Path) -> str:
+    """A workbook's first sheet as tab-separated text, row for row."""
+    import openpyxl
+
+    text = io.StringIO()
+    try:
+        with path.open("rb") as file:
+            sheet = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets[0]
+            sheet.reset_dimensions()
+            csv.writer(text, delimiter="\t").writerows(sheet.iter_rows(values_only=True))
+    except (OSError, KeyError, ValueError, zipfile.BadZipFile) as error:
+        raise ProblemError(f"this cannot be read as a workbook ({error}). Check the path, or save it again.") from None
+    return text.getvalue()
