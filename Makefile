@@ -18,6 +18,7 @@ test: .venv/installed
 bench: .venv/installed
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.sampling
+	$(BIN)/python -m benchmarks.recurrent
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -43,6 +43,21 @@ def test_from_example_to_prediction(command, tmp_path):
     assert predicted.stderr.count("warning") == 1
 
 
+def test_from_example_to_simulation(command, tmp_path):
+    assert "nablafit learn friction.toml" in command("example", "friction").stdout
+    assert "suits: nablafit learn (cell ode, dt 0.01, state angle, angle')" in command("check", "friction.toml").stdout
+    assert "use `learn`" in command("solve", "friction.toml").stderr
+    learned = command("learn", "friction.toml")
+    assert (learned.returncode, learned.stderr) == (0, "")
+    assert "valid RMSE  angle" in learned.stdout
+
+    (tmp_path / "friction.csv").unlink()
+    (tmp_path / "push.csv").write_text("torque\n" + "0.22\n" * 41)
+    predicted = command("predict", "friction", "push.csv", "--state", "angle=0,angle'=1", "--of", "angle'")
+    assert float(predicted.stdout.split()[-1]) == pytest.approx(2 - np.exp(-1), rel=0.02)
+    assert command("predict", "friction", "push.csv", "--state", "angle=0").returncode == 2
+
+
 def test_an_unconverged_run_is_saved_and_exits_with_1(command, tmp_path):
     (tmp_path / "free.toml").write_text('fields = ["y(t)"]\nequations = ["y\' = 1"]\ndomain = { t = [0, 1] }\n')
     done = command("solve", "free.toml", "--out", "runs/a", "--no-report", "--quiet")

@@ -34,7 +34,7 @@ class Rosenbrock:
         return np.array([10 * (p[1] - p[0] ** 2), 1 - p[0]])
 
     def linearize(self, p):
-        return self.residuals(p), np.array([[-20 * p[0], -1], [10, 0]])
+        return self.residuals(p), DampedSolver(np.array([[-20 * p[0], -1], [10, 0]]))
 
 
 def test_steps_follow_a_curved_valley():
@@ -46,7 +46,7 @@ def test_steps_follow_a_curved_valley():
 
 def test_early_stopping_restores_the_best_weights(double_precision):
     recipe = Recipe("adam", learning_rate=0.5, schedule="constant", steps=200, patience=5, min_delta=0.0)
-    descent = Descent(lambda p, _: jnp.square(p - 1), np.zeros(1), recipe)
+    descent = Descent(lambda p, *_: jnp.square(p - 1), np.zeros(1), recipe)
     losses = descent.advance(None, 200)[:, 0]
     assert descent.has_stopped
     assert len(losses) == np.argmin(losses) + 6
@@ -63,8 +63,8 @@ def test_jacobian_with_several_networks_and_sites(double_precision):
         domain={"x": [0, 1], "t": [0, 2]},
         training={"layers": [5, 4]},
     )
-    run = Run(formulate(problem), problem.training(), Progress(), 0.0, np.inf)
+    run = Run(problem.training(), Progress(), 0.0, np.inf, formulation=formulate(problem))
     system = start_fit(run, Window(run.formulation, problem.domain)).survey.system
     parameters, direction = run.rng.normal(size=(2, len(system.parameters))) / 2
     ahead, behind = (system.residuals(parameters + step * direction) for step in (1e-6, -1e-6))
-    np.testing.assert_allclose(direction @ system.linearize(parameters)[1], (ahead - behind) / 2e-6, atol=1e-7)
+    np.testing.assert_allclose(system.linearize(parameters)[1].apply(direction), (ahead - behind) / 2e-6, atol=1e-7)

@@ -6,14 +6,21 @@ from typing import TYPE_CHECKING, Any
 from nablafit.errors import ConvergenceWarning, DomainWarning, ProblemError
 
 if TYPE_CHECKING:
+    from nablafit.learning.learn import learn
     from nablafit.problem.problem import Problem
     from nablafit.results.result import Result, load
     from nablafit.solving.solve import solve
 
-__all__ = ["ConvergenceWarning", "DomainWarning", "Problem", "ProblemError", "Result", "load", "solve"]
+__all__ = ["ConvergenceWarning", "DomainWarning", "Problem", "ProblemError", "Result", "learn", "load", "solve"]
 
 # Imported on first use, so that `check` and `predict` do not wait for JAX.
-_HOMES = {"Problem": "problem.problem", "Result": "results.result", "load": "results.result", "solve": "solving.solve"}
+_HOMES = {
+    "Problem": "problem.problem",
+    "Result": "results.result",
+    "load": "results.result",
+    "solve": "solving.solve",
+    "learn": "learning.learn",
+}
 
 
 def __getattr__(name: str) -> Any:

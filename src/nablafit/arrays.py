@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+Array = NDArray[Any]
+"""A NumPy array, of float64 unless it holds indices or flags."""
 
 Points = dict[str, Array]
 """Coordinates by axis name, all of one length."""

@@ -4,18 +4,19 @@ import sys
 import time
 import warnings
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import nablafit
 from nablafit import examples
+from nablafit.errors import located
 
 _SECONDS_TO_SAVE = 0.3
 _SECONDS_TO_PLOT = 1.5
 
 app = typer.Typer(
-    help="Solve differential equations with physics-informed neural networks.\n\n"
+    help="Solve differential equations and learn driven systems with physics-informed neural networks.\n\n"
     "To start: `nablafit example oscillator`, then `nablafit solve oscillator.toml`.",
     no_args_is_help=True,
     add_completion=False,
@@ -24,61 +25,106 @@ app = typer.Typer(
 )
 
 ProblemFile = Annotated[Path, typer.Argument(metavar="PROBLEM", help="A TOML problem file.")]
+Out = Annotated[Path | None, typer.Option(help="The run folder. By default it is named after the problem.")]
+Tolerance = Annotated[float | None, typer.Option(help="The relative error to reach. Default: 1e-4.")]
+TimeLimit = Annotated[float | None, typer.Option(help="Seconds for the whole command. Default: 300.")]
+Seed = Annotated[int | None, typer.Option(help="The seed of the random numbers. Default: 0.")]
+Quiet = Annotated[bool, typer.Option("--quiet", help="Print nothing unless the run fails to converge.")]
+NoReport = Annotated[bool, typer.Option("--no-report", help="Leave out the plot.")]
 
 
 @app.command()
 def check(file: ProblemFile) -> None:
     """Validate a problem and print it as understood."""
-    print(nablafit.Problem.load(file))
-    print("suits: nablafit solve")
+    from nablafit.problem.driven import task_of
+
+    problem, suits = nablafit.Problem.load(file), "solve"
+    if problem.is_driven:
+        with located(str(file)):
+            task = task_of(problem)
+        suits = f"learn (cell {task.cell}, dt {task.dt:.8g}, state {', '.join(task.dynamics.state_names)})"
+    print(f"{problem}\nsuits: nablafit {suits}")
 
 
 @app.command()
 def solve(
     file: ProblemFile,
-    out: Annotated[Path | None, typer.Option(help="The run folder. By default it is named after the problem.")] = None,
-    tolerance: Annotated[float | None, typer.Option(help="The relative error to reach. Default: 1e-4.")] = None,
-    time_limit: Annotated[float | None, typer.Option(help="Seconds for the whole command. Default: 300.")] = None,
-    seed: Annotated[int | None, typer.Option(help="The seed of the random numbers. Default: 0.")] = None,
+    out: Out = None,
+    tolerance: Tolerance = None,
+    time_limit: TimeLimit = None,
+    seed: Seed = None,
     baseline: Annotated[bool, typer.Option("--baseline", help="Also train the network without the equations.")] = False,
-    quiet: Annotated[bool, typer.Option("--quiet", help="Print nothing unless the run fails to converge.")] = False,
-    no_report: Annotated[bool, typer.Option("--no-report", help="Leave out the plot.")] = False,
+    quiet: Quiet = False,
+    no_report: NoReport = False,
 ) -> None:
     """Train a network that solves a problem. The exit status is 0 if it converged, and 1 if not."""
+    _train(
+        "solve", file, out, time_limit, not no_report, tolerance=tolerance, seed=seed, baseline=baseline, quiet=quiet
+    )
+
+
+@app.command()
+def learn(
+    file: ProblemFile,
+    out: Out = None,
+    tolerance: Tolerance = None,
+    time_limit: TimeLimit = None,
+    seed: Seed = None,
+    quiet: Quiet = False,
+    no_report: NoReport = False,
+) -> None:
+    """Train a recurrent model of a driven system. The exit status is 0 if it converged, and 1 if not."""
+    _train("learn", file, out, time_limit, not no_report, tolerance=tolerance, seed=seed, quiet=quiet)
+
+
+def _train(verb: str, file: Path, out: Path | None, time_limit: float | None, report: bool, **options: Any) -> None:
     started = time.monotonic()
     from nablafit.results.folder import check_writable
 
     problem, out = nablafit.Problem.load(file), out or Path(file.stem)
-    limit = problem.training(tolerance=tolerance, time_limit=time_limit, seed=seed).time_limit
-    check_writable(out, report=not no_report)
-    run = nablafit.solve
-    left = limit - (time.monotonic() - started) - _SECONDS_TO_SAVE - _SECONDS_TO_PLOT * (not no_report)
-    with warnings.catch_warnings(action="ignore", category=nablafit.ConvergenceWarning):
-        result = run(
-            problem, tolerance=tolerance, time_limit=max(left, 1e-3), seed=seed, baseline=baseline, quiet=quiet
-        )
-    result.save(out, report=not no_report)
-    if not quiet or result.status != "converged":
-        print(f"{result}\nSaved in {out}" + ("" if no_report else f"; see {out / 'plot.png'}"))
+    limit = problem.training(time_limit=time_limit, tolerance=options["tolerance"], seed=options["seed"]).time_limit
+    check_writable(out, report)
+    train = getattr(nablafit, verb)
+    left = limit - (time.monotonic() - started) - _SECONDS_TO_SAVE - _SECONDS_TO_PLOT * report
+    with warnings.catch_warnings(action="ignore", category=nablafit.ConvergenceWarning), located(str(file)):
+        result = train(problem, time_limit=max(left, 1e-3), **options)
+    result.save(out, report)
+    if not options["quiet"] or result.status != "converged":
+        print(f"{result}\nSaved in {out}" + f"; see {out / 'plot.png'}" * report)
     raise typer.Exit(result.status != "converged")
 
 
 @app.command()
 def predict(
     run: Annotated[Path, typer.Argument(help="A run folder.")],
-    file: Annotated[Path, typer.Argument(help="A CSV or TSV file with a column for each axis.")],
+    file: Annotated[Path, typer.Argument(help="A table with a column for each axis, or for `learn` each input.")],
     of: Annotated[
         list[str] | None, typer.Option(help="An expression to print in place of the fields. Repeatable.")
     ] = None,
+    state: Annotated[str | None, typer.Option(help='The starting state of a `learn` run, as in "x=1,x\'=0".')] = None,
 ) -> None:
-    """Print a run's fields at the points in a file, as CSV."""
-    from nablafit.data.tables import read_columns, write_columns
+    """Print a run's fields for each row of a file, as CSV."""
+    from nablafit.data.files import read_columns
+    from nablafit.data.tables import write_columns
 
     result = nablafit.load(run)
-    points = read_columns(file, result.axes_needed(of) or result.problem.domain.axes)
+    if result.verb == "learn":
+        columns = read_columns(file, result.machine.dynamics.inputs, ("t", *result.machine.outputs))
+        found = result.predict(columns, of, None if state is None else _read_state(state))
+    elif state is None:
+        found = result.predict(read_columns(file, result.axes_needed(of) or result.problem.domain.axes), of)
+    else:
+        raise nablafit.ProblemError("--state: a `solve` run starts from its own conditions. Leave the option out.")
     if result.status != "converged":
         warnings.warn(f"this run is {result.status}", nablafit.ConvergenceWarning, stacklevel=1)
-    write_columns(sys.stdout, result.predict(points, of))
+    write_columns(sys.stdout, found)
+
+
+def _read_state(text: str) -> dict[str, float]:
+    try:
+        return {name.strip(): float(value) for name, value in (part.split("=") for part in text.split(","))}
+    except ValueError:
+        raise nablafit.ProblemError(f'--state: `{text}` cannot be read. Write it as "x=1,x\'=0.5".') from None
 
 
 @app.command()
@@ -86,10 +132,10 @@ def example(name: Annotated[str | None, typer.Argument(help="The example to copy
     """List the bundled examples, or copy one into the current folder."""
     if name is None:
         for known, title in examples.titles().items():
-            print(f"{known:<18}{title}")
+            print(f"{known:<20}{title}")
     else:
         path = examples.copy(name, Path())
-        print(f"Wrote {path}. Next: nablafit solve {path}")
+        print(f"Wrote {path}. Next: nablafit {'learn' if nablafit.Problem.load(path).is_driven else 'solve'} {path}")
 
 
 def main() -> None:

@@ -17,15 +17,21 @@ def titles() -> dict[str, str]:
 
 
 def copy(name: str, folder: Path) -> Path:
-    """Write an example into `folder`. A file of that name which says something else is left alone."""
-    texts, path = _texts(), folder / f"{name}.toml"
+    """Write an example and its data into `folder`. A file of the same name that says something else is left alone."""
+    texts = _texts()
     if name not in texts:
         fix = nearest(name, texts, f"The examples are {', '.join(texts)}.")
         raise ProblemError(f"there is no example `{shorten(name, 40)}`. {fix}")
+    names = [f"{name}.toml", *(entry["file"] for entry in tomllib.loads(texts[name]).get("data", ()))]
+    files = {folder / own: resources.files(__name__).joinpath(own).read_bytes() for own in names}
     try:
-        if path.exists() and path.read_bytes() != texts[name].encode():
-            raise ProblemError(f"{path} exists and differs from the example. Move it away first.")
-        path.write_bytes(texts[name].encode())
+        for path, content in files.items():
+            if path.exists() and path.read_bytes() != content:
+                raise ProblemError(f"{path} exists and differs from the example. Move it away first.")
+        for path, content in files.items():
+            path.write_bytes(content)
     except OSError as error:
-        raise ProblemError(f"{path} cannot be written ({error.strerror}). Change to another folder.") from None
-    return path
+        raise ProblemError(
+            f"{error.filename} cannot be written ({error.strerror}). Change to another folder."
+        ) from None
+    return folder / names[0]

@@ -10,7 +10,7 @@ import sympy
 
 from nablafit.arrays import AnyArray, Array, Points, count
 from nablafit.notation.functions import array_function
-from nablafit.notation.symbols import Expr, FieldValue
+from nablafit.notation.symbols import Expr, FieldValue, UnknownFunction, symbol
 
 Inputs = Mapping[str | FieldValue, AnyArray]
 """Arrays by axis name and by field value."""
@@ -47,6 +47,11 @@ class Formula:
             self._inputs.append((slot, node))
         elif node.is_Symbol:
             self._inputs.append((slot, node.name))
+        elif isinstance(node, UnknownFunction):
+            # The caller supplies the function itself as an input.
+            parts = (symbol(node.func.__name__), *node.args)
+            arguments = [self._slot(part) for part in parts]
+            self._steps.append((slot, operator.call, arguments))
         elif node.is_Atom:
             self._numbers[slot] = np.float64(node) if node.is_extended_real else np.float64("nan")
         elif node.is_Pow and node.exp.is_Integer:

@@ -1,5 +1,6 @@
 """The names that a problem declares, and the derivatives that can be spelled with them."""
 
+import dataclasses
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -20,6 +21,14 @@ def declare_field(text: str) -> Field:
     return Field(found[1], axes)
 
 
+def declare_unknown(text: str) -> tuple[str, tuple[str, ...]]:
+    """Read a declaration such as "k" or "friction(q')" into the name and the arguments."""
+    found = re.fullmatch(rf"\s*({NAME})\s*(?:\(([^()]+)\))?\s*", text)
+    if not found:
+        raise ProblemError(f'`{shorten(text)}` is not an unknown. Give a name, or a function such as "f(x, v)".')
+    return found[1], tuple(part.strip() for part in found[2].split(",")) if found[2] else ()
+
+
 @dataclass(frozen=True)
 class Names:
     """Everything that an expression may mention."""
@@ -29,11 +38,18 @@ class Names:
     fields: Mapping[str, Field]
     vectors: Mapping[str, tuple[str, ...]]
     constants: Mapping[str, float | str]
+    inputs: Mapping[str, Field] = dataclasses.field(default_factory=dict)
+    unknowns: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
+    """Each with the text of its arguments, if it is a function."""
+
+    @property
+    def signals(self) -> dict[str, Field]:
+        return {**self.fields, **self.inputs}
 
     def __post_init__(self) -> None:
         seen: dict[str, str] = {}
         tables = {"domain": self.axes, "fields": self.fields, "vectors": self.vectors, "constants": self.constants}
-        for table, names in tables.items():
+        for table, names in (tables | {"inputs": self.inputs, "unknowns": self.unknowns}).items():
             for name in names:
                 with located(table):
                     self._check(name, seen.get(name))
@@ -49,17 +65,17 @@ class Names:
                 raise ProblemError(f"`{name}` could also mean a derivative of {base}. Rename it.")
 
     def __iter__(self) -> Iterator[str]:
-        return iter((*self.axes, *self.fields, *self.vectors, *self.constants))
+        return iter((*self.axes, *self.fields, *self.vectors, *self.constants, *self.inputs, *self.unknowns))
 
     def components(self, name: str) -> list[Field]:
         """The fields that a field's or a vector's name stands for."""
-        return [self.fields[part] for part in self.vectors.get(name, (name,))]
+        return [self.signals[part] for part in self.vectors.get(name, (name,))]
 
     def derivative_readings(self, name: str) -> list[tuple[str, tuple[str, ...]]]:
         """Each way to read a name such as `u_xx` as a field or vector and the axes to differentiate along."""
         return [
             (base, along)
-            for base in (*self.fields, *self.vectors)
+            for base in (*self.signals, *self.vectors)
             if name.startswith(f"{base}_")
             for along in self._spellings(name[len(base) + 1 :], 2 * HIGHEST_ORDER)
             if along

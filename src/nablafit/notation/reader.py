@@ -14,7 +14,7 @@ from nablafit.notation.calculus import ALGEBRA, SPACE_OPERATORS, Value, each, ki
 from nablafit.notation.formula import Formula
 from nablafit.notation.functions import FUNCTIONS, AtMost, Below, Both, Either, Same, Test, Where
 from nablafit.notation.names import Names
-from nablafit.notation.symbols import Expr, FieldValue, axes_in, field_values, number, symbol
+from nablafit.notation.symbols import Expr, FieldValue, Unknown, axes_in, field_values, number, symbol, unknown_function
 from nablafit.notation.syntax import SUPERSCRIPTS, Node, parse
 
 _PLAIN_DIGITS = str.maketrans(f"⁻{SUPERSCRIPTS}", "-0123456789")
@@ -174,8 +174,12 @@ class Reader:
             return self.constant(name)
         if name in names.axes:
             return value_of(symbol(name))
-        if name in names.fields:
-            return value_of(names.fields[name].value())
+        if name in names.signals:
+            return value_of(names.signals[name].value())
+        if arguments := names.unknowns.get(name):
+            return value_of(unknown_function(name)(*map(self.scalar, arguments)))
+        if name in names.unknowns:
+            return value_of(Unknown(name, real=True))
         if name in names.vectors:
             return value_of([part.value() for part in names.components(name)])
         if readings := names.derivative_readings(name):
@@ -215,7 +219,11 @@ class Reader:
 
     def _read_call(self, name: str, primes: str | None, *arguments: Node) -> Value:
         name, names = str(name), self.names
-        if name in names.fields or name in names.vectors or names.derivative_readings(name):
+        if declared := names.unknowns.get(name):
+            _check_count(name, arguments, len(declared))
+            function = each(unknown_function(name), *map(self._quantity, arguments))
+            return self._primed(function, primes) if primes else function
+        if name in names.signals or name in names.vectors or names.derivative_readings(name):
             at = tuple(_scalar(self._quantity(argument)) for argument in arguments)
             return each(lambda value: self._placed(value, at), self._read_name(name, primes))
         if name not in _CALLABLE:
@@ -250,7 +258,7 @@ class Reader:
     def _diff(self, *arguments: Node) -> Value:
         value, *rest = map(self._quantity, arguments)
         axis, order = (*map(_scalar, rest), sympy.S.One, sympy.S.One)[:2]
-        if len(rest) > 2 or not axis.is_Symbol or not order.is_Number or order < 1 or float(order) % 1:
+        if len(rest) > 2 or str(axis) not in self.names.axes or not order.is_Number or order < 1 or float(order) % 1:
             raise ProblemError("`diff` takes an expression, an axis and optionally an order, as in `diff(u, x, 2)`.")
         calculus.check_order(int(order))
         return self._derivative(value, (axis.name,) * int(order), "`diff`")

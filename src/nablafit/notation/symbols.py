@@ -24,7 +24,25 @@ def normal(axis: str) -> sympy.Symbol:
 
 
 def axes_in(expression: Expr) -> set[str]:
-    return {free.name for free in expression.free_symbols}
+    return {free.name for free in expression.free_symbols if not isinstance(free, Unknown)}
+
+
+class Unknown(sympy.Symbol):
+    """A number to be estimated."""
+
+
+class UnknownFunction(sympy.Function):
+    """A function to be estimated. Each has a subclass of its own name."""
+
+    is_real = True
+
+    def _eval_evalf(self, prec: int) -> None:
+        """Stops SymPy from looking the class's name up in mpmath."""
+
+
+@functools.cache
+def unknown_function(name: str) -> Any:
+    return type(name, (UnknownFunction,), {})
 
 
 def number(value: float) -> Expr:

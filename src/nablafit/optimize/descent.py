@@ -15,8 +15,8 @@ BURST = 250
 """The most steps in one call."""
 _FLAT_SHARE = 0.75
 
-Losses = Callable[[AnyArray, Any], AnyArray]
-"""The loss terms, from the parameters and the data."""
+Losses = Callable[[AnyArray, Any, AnyArray], AnyArray]
+"""The loss terms, from the parameters, the data and the number of the step within its call."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,10 @@ class Descent:
         return np.array(self._state.best)
 
     @property
+    def latest(self) -> Array:
+        return np.array(self._state.parameters)
+
+    @property
     def has_stopped(self) -> bool:
         return bool(self._state.waited >= self._recipe.patience)
 
@@ -75,12 +79,13 @@ class Descent:
         return np.asarray(history)[: int(taken)]
 
     def _steps(self, state: _State, data: Any, steps: AnyArray) -> tuple[AnyArray, _State, AnyArray]:
-        def total(parameters: AnyArray) -> tuple[AnyArray, AnyArray]:
-            terms = self._losses(parameters, data)
-            return terms.sum(), terms
-
         def step(carry: tuple[AnyArray, _State, AnyArray]) -> tuple[AnyArray, _State, AnyArray]:
             taken, state, history = carry
+
+            def total(parameters: AnyArray) -> tuple[AnyArray, AnyArray]:
+                terms = self._losses(parameters, data, taken)
+                return terms.sum(), terms
+
             (loss, terms), gradient = jax.value_and_grad(total, has_aux=True)(state.parameters)
             update, optimizer = self._optimizer.update(
                 gradient, state.optimizer, state.parameters, value=loss, grad=gradient, value_fn=lambda at: total(at)[0]
@@ -96,7 +101,7 @@ class Descent:
             )
             return taken + 1, following, history.at[taken].set(terms)
 
-        history = jnp.zeros((BURST, *jax.eval_shape(self._losses, state.parameters, data).shape))
+        history = jnp.zeros((BURST, *jax.eval_shape(self._losses, state.parameters, data, 0).shape))
         return jax.lax.while_loop(
             lambda carry: (carry[0] < steps) & (carry[1].waited < self._recipe.patience), step, (0, state, history)
         )

@@ -6,7 +6,6 @@ from typing import Protocol
 import numpy as np
 
 from nablafit.arrays import Array
-from nablafit.optimize.linear import DampedSolver
 
 FIRST_DAMPING = 1e-1
 _LEAST_DAMPING = 1e-15
@@ -14,11 +13,21 @@ _MOST_DAMPING = 1e6
 _PROBE = 0.1
 
 
+class Solver(Protocol):
+    def factor(self, damping: float) -> bool: ...
+
+    def solve(self, target: Array) -> Array: ...
+
+    def apply(self, step: Array) -> Array:
+        """The Jacobian times a step."""
+        ...
+
+
 class LeastSquares(Protocol):
     def residuals(self, parameters: Array) -> Array: ...
 
-    def linearize(self, parameters: Array) -> tuple[Array, Array]:
-        """The residuals, and their Jacobian as (parameter, row)."""
+    def linearize(self, parameters: Array) -> tuple[Array, Solver]:
+        """The residuals, and a solver for their Jacobian."""
         ...
 
 
@@ -33,12 +42,12 @@ class Step:
 @np.errstate(all="ignore")
 def step(problem: LeastSquares, parameters: Array, damping: float) -> Step:
     """One step that lowers the sum of squares. If there is none, the parameters come back as they were."""
-    residuals, transposed = problem.linearize(parameters)
-    solver, loss = DampedSolver(transposed), residuals @ residuals
+    residuals, solver = problem.linearize(parameters)
+    loss = residuals @ residuals
     while damping < _MOST_DAMPING:
         if solver.factor(damping):
             velocity = solver.solve(-residuals)
-            linear = velocity @ transposed
+            linear = solver.apply(velocity)
             # The second derivative along the step, by a finite difference, bends the step along the valley.
             bend = (problem.residuals(parameters + _PROBE * velocity) - residuals - _PROBE * linear) / _PROBE**2
             trial = parameters + velocity - solver.solve(bend)

@@ -55,7 +55,7 @@ serial_blas = _SerialBlas()
 def gram(matrix: Array) -> Array:
     """`matrix @ matrix.T`. NumPy sends that product to BLAS's `syrk`, and releases the interpreter meanwhile."""
     size, length = matrix.shape
-    threads = int(min(_CORES, size * size * length / _WORK_PER_THREAD, max(2, 2 * length / size)))
+    threads = int(min(_CORES, size * size * length / _WORK_PER_THREAD, max(2, 2 * length / max(size, 1))))
     if threads < 2:
         return matrix @ matrix.T
     first, *rest = np.array_split(matrix, threads, axis=1)
@@ -107,9 +107,12 @@ class DampedSolver:
             return self.transposed @ self._divide(target)
         return self._divide(self.transposed @ target)
 
+    def apply(self, step: Array) -> Array:
+        return step @ self.transposed
+
     def amplify(self, vector: Array) -> Array:
         """Stretch a vector of parameters along the directions that the residuals notice least."""
-        return vector - self.solve(vector @ self.transposed) if self._by_rows else self._divide(vector)
+        return vector - self.solve(self.apply(vector)) if self._by_rows else self._divide(vector)
 
     def _divide(self, vector: Array) -> Array:
         return lapack.dpotrs(self._factor, vector, lower=True)[0]

@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,10 +10,11 @@ from typing import Any
 from nablafit.data.text import read_text
 from nablafit.errors import ProblemError, located, nearest, shorten
 from nablafit.geometry.box import Box
-from nablafit.notation.names import Names, declare_field
+from nablafit.notation.names import Names, declare_field, declare_unknown
 from nablafit.notation.printing import show
 from nablafit.notation.reader import Reader
-from nablafit.notation.symbols import Field
+from nablafit.notation.symbols import Field, UnknownFunction
+from nablafit.problem.measurements import Table, read_tables
 from nablafit.problem.reference import Known, read_reference
 from nablafit.problem.schema import Spec, Training, validate
 from nablafit.problem.terms import Term, condition_terms, equation_terms
@@ -21,10 +22,10 @@ from nablafit.problem.terms import Term, condition_terms, equation_terms
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
 class Problem:
-    """Differential equations with their domain and conditions.
+    """Differential equations, measurements, or both.
 
-    The keywords are the keys of a problem file: `fields`, `equations`, `conditions`, `domain`, `constants`,
-    `vectors`, `periodic`, `space`, `reference`, `training` and `title`. Paths are relative to `folder`.
+    The keywords are the keys of a problem file, such as `fields`, `equations`, `conditions`, `domain` and
+    `constants`. Paths are relative to `folder`; with `None`, as for a saved run, no file is read.
     A mistake raises `ProblemError`. Printing a problem shows it as understood.
     """
 
@@ -33,19 +34,30 @@ class Problem:
     domain: Box
     terms: tuple[Term, ...]
     reference: Mapping[str, Known]
+    tables: tuple[Table, ...]
 
-    def __init__(self, folder: str | os.PathLike[str] = ".", /, **keys: Any) -> None:
-        spec = validate(keys)
+    def __init__(self, folder: str | os.PathLike[str] | None = ".", /, **keys: Any) -> None:
+        spec, base = validate(keys), None if folder is None else Path(folder)
+        if not spec.equations and not spec.data:
+            raise ProblemError("`equations` is missing. Add it as a list of text, or add [[data]] to learn from.")
         reader = Reader(_declare(spec))
         try:
             for name in spec.constants:
                 reader.constant(name)
             domain = _read_domain(spec, reader)
             terms = _read_terms(spec, reader, domain)
-            reference = read_reference(spec.reference, reader, domain, Path(folder))
+            _check_unknowns(spec, reader, terms)
+            reference = read_reference(spec.reference, reader, domain, base)
         except RecursionError:
             raise ProblemError("the constants stand in for each other too deeply. Shorten the chain.") from None
-        vars(self).update(spec=spec, names=reader.names, domain=domain, terms=terms, reference=reference)
+        tables = tuple(_read_data(spec, reader.names, base)) if base else ()
+        vars(self).update(spec=spec, names=reader.names, domain=domain, terms=terms, reference=reference, tables=tables)
+
+    @property
+    def is_driven(self) -> bool:
+        """Whether this is a problem for `learn`. Any other is one for `solve`."""
+        spec = self.spec
+        return not spec.domain or bool(spec.inputs or spec.unknowns or spec.data or spec.recurrent.model_fields_set)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Problem":
@@ -75,8 +87,8 @@ class Problem:
         lines = [self.spec.title] if self.spec.title else []
         lines += ["fields", *(f"  {field}" for field in self.fields)]
         lines += [f"  {name} = [{', '.join(parts)}]" for name, parts in self.names.vectors.items()]
-        lines.append("domain")
-        for axis, (low, high) in self.domain.ranges.items():
+        lines += ["domain"] * bool(self.spec.domain)
+        for axis, (low, high) in self.domain.only(self.spec.domain).ranges.items():
             role = "time" if axis == "t" else "space" if axis in self.names.space else "plain coordinate"
             lines.append(
                 f"  {axis} from {low:.8g} to {high:.8g} ({role}{', periodic' * (axis in self.domain.periodic)})"
@@ -87,6 +99,13 @@ class Problem:
         for name, text in self.entries.items():
             lines.append(f"{name}: {shorten(text, 200)}")
             lines += [f"  {_describe(term)}" for term in self.terms if term.name == name]
+        lines += [f"input {name}, with a {own.hold} hold" for name, own in self.spec.inputs.items()]
+        for name, known in self.spec.unknowns.items():
+            given = known.model_dump(exclude_none=True)
+            lines.append(", ".join([f"unknown {name}", *(f"{key} {value:g}" for key, value in given.items())]))
+        for table in self.tables:
+            rows = len(next(iter(table.columns.values())))
+            lines.append(f"{table.use} data {table.name}: {rows} rows of {', '.join(table.columns)}")
         return "\n".join(lines)
 
     def __repr__(self) -> str:
@@ -122,7 +141,14 @@ def _declare(spec: Spec) -> Names:
         fields = {field.name: field for field in declared}
         _require_known((field.name for field in declared), fields, "a field")
         for field in declared:
-            _require_known(field.axes, spec.domain, "an axis under [domain]")
+            _require_known(field.axes, spec.domain or "t", "an axis under [domain]")
+    with located("inputs"):
+        inputs = {field.name: field for field in map(declare_field, spec.inputs)}
+        if len(inputs) < len(spec.inputs) or any(field.axes != ("t",) for field in inputs.values()):
+            raise ProblemError('each input is a function of time under a name of its own, such as "u(t)".')
+    with located("unknowns"):
+        unknowns = dict(map(declare_unknown, spec.unknowns))
+        _require_known((declare_unknown(text)[0] for text in spec.unknowns), unknowns, "an unknown")
     for axis in spec.domain:
         if not any(axis in field.axes for field in declared):
             raise ProblemError(f"domain.{axis}: no field has this axis. Add it to a field's arguments, or remove it.")
@@ -134,7 +160,7 @@ def _declare(spec: Spec) -> Names:
     for key, names in (groups | {"training.judge": spec.training.judge or ()}).items():
         with located(key):
             _require_known(names, fields, "a field")
-    return Names(tuple(spec.domain), space, fields, spec.vectors, spec.constants)
+    return Names(tuple(spec.domain or "t"), space, fields, spec.vectors, spec.constants, inputs, unknowns)
 
 
 def _read_domain(spec: Spec, reader: Reader) -> Box:
@@ -144,7 +170,8 @@ def _read_domain(spec: Spec, reader: Reader) -> Box:
             low, high = ranges[axis] = reader.number(ends[0]), reader.number(ends[1])
             if low >= high:
                 raise ProblemError(f"the range runs from {low:g} to {high:g}. Put the smaller end first.")
-    return Box(ranges, spec.periodic)
+    # A driven system runs for any time; its terms are checked on this stand-in.
+    return Box(ranges or {"t": (0.0, 1.0)}, spec.periodic)
 
 
 def _read_terms(spec: Spec, reader: Reader, domain: Box) -> tuple[Term, ...]:
@@ -163,7 +190,7 @@ def _read_terms(spec: Spec, reader: Reader, domain: Box) -> tuple[Term, ...]:
                     terms += condition_terms(name, statement, entry.weight, domain, space)
     governed = {value.field.name for term in terms if term.is_equation for value in term.values}
     for name in reader.names.fields:
-        if name not in governed:
+        if spec.equations and name not in governed:
             raise ProblemError(f"fields: `{name}` is in no equation, so nothing determines it. Add one, or remove it.")
     for axis in domain.axes if "lap" in operators else ():
         if axis not in (*space, "t") and any(value.order_along(axis) for term in terms for value in term.values):
@@ -172,3 +199,24 @@ def _read_terms(spec: Spec, reader: Reader, domain: Box) -> tuple[Term, ...]:
                 f"differentiates. Write the derivatives out, or list {axis} in `space` if it is Cartesian."
             )
     return tuple(terms)
+
+
+def _check_unknowns(spec: Spec, reader: Reader, terms: Iterable[Term]) -> None:
+    used = {free.name for term in terms for free in term.residual.free_symbols}
+    used |= {call.func.__name__ for term in terms for call in term.residual.atoms(UnknownFunction)}
+    for (name, arguments), known in zip(reader.names.unknowns.items(), spec.unknowns.values(), strict=True):
+        with located(f"unknowns.{name}"):
+            reader.scalar(name)
+            if name not in used:
+                raise ProblemError("it is in no equation. Use it, or remove it.")
+            if not spec.data:
+                raise ProblemError("with no measurements, every value fits. Add [[data]], or make it a constant.")
+            if arguments and (known.min is not None or known.max is not None):
+                raise ProblemError("a function takes no bounds. Bound it in the equation, as in exp(f) or max(f, 0).")
+
+
+def _read_data(spec: Spec, names: Names, folder: Path) -> Iterator[Table]:
+    derivatives = [name + "'" * order for name in names.fields for order in range(4)]
+    for index, entry in enumerate(spec.data, 1):
+        with located(f"data {index}"):
+            yield from read_tables(entry, folder, list(names.inputs), [*derivatives, *names.axes])

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from nablafit.arrays import Array, Points, take
-from nablafit.data.tables import read_columns
+from nablafit.data.files import read_columns
 from nablafit.errors import ProblemError, located, nearest
 from nablafit.geometry.box import Box
 from nablafit.notation.formula import evaluate
@@ -26,7 +26,9 @@ class Known:
     expression: Expr | None = None
 
 
-def read_reference(entries: Mapping[str, float | str], reader: Reader, domain: Box, folder: Path) -> dict[str, Known]:
+def read_reference(
+    entries: Mapping[str, float | str], reader: Reader, domain: Box, folder: Path | None
+) -> dict[str, Known]:
     fields = reader.names.fields
     known = {}
     for name, text in entries.items():
@@ -34,7 +36,7 @@ def read_reference(entries: Mapping[str, float | str], reader: Reader, domain: B
             if name in fields:
                 known[name] = _from_expression(name, text, reader, domain.only(fields[name].axes))
             elif name == "file":
-                known |= _from_file(folder / str(text), list(fields), domain)
+                known |= _from_file(folder / str(text), list(fields), domain) if folder else {}
             else:
                 raise ProblemError(f"`{name}` is not a field. {nearest(name, fields, 'Name a field, or `file`.')}")
     return known

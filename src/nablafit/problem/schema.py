@@ -1,14 +1,15 @@
 """The keys of a problem file, and the messages for keys and values that do not fit them."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from nablafit.errors import ProblemError, nearest, shorten
 
 Sampling = Literal["uniform", "random", "residual", "error", "gradient", "coarse-to-fine"]
 Activation = Literal["tanh", "sine"]
+Signal = Literal["sine", "multisine", "step", "ramp", "chirp", "noise", "prbs", "square", "doublet"]
 
 
 def _not_boolean(value: Any) -> Any:
@@ -55,6 +56,77 @@ class Training(_Table):
     log_every: _Count | None = None
 
 
+def _ordered(ends: tuple[float, float]) -> tuple[float, float]:
+    if ends[0] > ends[1]:
+        raise ValueError("the smaller end comes first")
+    return ends
+
+
+def _pair(value: Any) -> Any:
+    return (value, value) if isinstance(value, int | float) else value
+
+
+_Range = Annotated[tuple[_Number, _Number], BeforeValidator(_pair), AfterValidator(_ordered)]
+_Weight = Annotated[_Number, Field(ge=0)]
+
+
+class Estimate(_Table):
+    """What is known of an unknown beforehand."""
+
+    guess: _Number | None = None
+    min: _Number | None = None
+    max: _Number | None = None
+
+    @model_validator(mode="after")
+    def _is_inside(self) -> "Estimate":
+        values = [value for value in (self.min, self.guess, self.max) if value is not None]
+        if values != sorted(set(values)):
+            raise ValueError("the guess must lie strictly between min and max")
+        return self
+
+
+class Input(_Table):
+    hold: Literal["zero", "linear", "cubic"] = "linear"
+    amplitude: _Range | None = None
+    mean: _Range | None = None
+    frequency: _Range | None = None
+    signals: Annotated[tuple[Signal, ...], Field(min_length=1)] = get_args(Signal)
+
+
+class Step(_Table):
+    step: _Positive
+
+
+class Data(_Table):
+    file: str | None = None
+    table: Any = Field(default=None, exclude=True)
+    columns: dict[str, str | Step] = {}
+    noise: _Positive | dict[str, _Positive] | None = None
+    rows: tuple[Annotated[_Whole, Field(ge=0)], _Count] | None = None
+    use: Literal["train", "valid", "test"] = "train"
+
+
+class Weights(_Table):
+    data: _Weight = 1.0
+    initial: _Weight = 1.0
+    physics: _Weight = 1.0
+    generated: _Weight = 1.0
+
+
+class Recurrent(_Table):
+    dt: _Positive | None = None
+    cell: Literal["gru", "lstm", "ode"] | None = None
+    hidden: Annotated[_Count, Field(le=512)] = 8
+    depth: Annotated[_Count, Field(le=8)] = 1
+    encoder: Annotated[_Count, Field(le=512)] = 6
+    warmup: Annotated[_Count, Field(le=10_000)] | None = None
+    window: Annotated[_Whole, Field(ge=2, le=100_000)] | None = None
+    stride: _Count | None = None
+    batch: Annotated[_Count, Field(le=4096)] | None = None
+    weights: Weights = Weights()
+    states: dict[str, _Range] = {}
+
+
 _Entries = tuple[
     Annotated[Entry, BeforeValidator(lambda entry: {"text": entry} if isinstance(entry, str) else entry)], ...
 ]
@@ -66,13 +138,17 @@ class Spec(_Table):
     title: str = ""
     fields: Annotated[tuple[str, ...], Field(min_length=1)]
     vectors: dict[str, Annotated[tuple[str, ...], Field(min_length=1)]] = {}
-    equations: Annotated[_Entries, Field(min_length=1)]
+    equations: _Entries = ()
     conditions: _Entries = ()
     periodic: tuple[str, ...] = ()
     space: tuple[str, ...] | None = None
-    domain: dict[str, tuple[_Quantity, _Quantity]]
+    domain: dict[str, tuple[_Quantity, _Quantity]] = {}
     constants: dict[str, _Quantity] = {}
     reference: dict[str, _Quantity] = {}
+    unknowns: dict[str, Estimate] = {}
+    inputs: dict[str, Input] = {}
+    data: tuple[Data, ...] = ()
+    recurrent: Recurrent = Recurrent()
     training: Training = Training()
 
 
@@ -89,6 +165,17 @@ _SHAPES = {
 }
 
 
+_TABLES: dict[str, type[BaseModel]] = {
+    "equations": Entry,
+    "conditions": Entry,
+    "unknowns": Estimate,
+    "inputs": Input,
+    "data": Data,
+    "recurrent": Recurrent,
+    "training": Training,
+}
+
+
 def validate(keys: Mapping[str, Any]) -> Spec:
     _check_strays(keys)
     try:
@@ -100,11 +187,12 @@ def validate(keys: Mapping[str, Any]) -> Spec:
 
 def _check_strays(keys: Mapping[str, Any]) -> None:
     """TOML files every key below a table's header under that table."""
-    for table in ("domain", "constants", "reference", "training"):
+    for table in ("domain", "constants", "reference", "unknowns", "inputs", "data", "recurrent", "training"):
         entries = keys.get(table)
+        entries = entries[-1] if isinstance(entries, list) and entries else entries
         for key, value in entries.items() if isinstance(entries, Mapping) else ():
-            could_be_a_name = isinstance(value, int | float) or key in keys
-            if key in Spec.model_fields and (table == "training" or not could_be_a_name):
+            could_be_a_name = isinstance(value, int | float | Mapping) or key in keys
+            if key in Spec.model_fields and (table in ("data", "recurrent", "training") or not could_be_a_name):
                 raise ProblemError(f"`{key}` has slipped under [{table}]. Move it above the first table header.")
 
 
@@ -115,12 +203,16 @@ def _explain(error: Mapping[str, Any]) -> ProblemError:
     place = shorten(top + "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in inner))
     if error["type"] == "extra_forbidden":
         key = error["loc"][-1]
-        known = (Training if top == "training" else Entry if inner else Spec).model_fields
+        known = (Weights if "weights" in inner[:-1] else _TABLES[top] if inner else Spec).model_fields
         fix = nearest(key, known, f"The keys here are {', '.join(known)}.")
         if not inner and key in Training.model_fields:
             fix = "Move it under [training]."
         return ProblemError(f"{place}: unknown key. {fix}")
     if error["type"] == "missing" and not inner:
         return ProblemError(f"`{place}` is missing. Add it, as {_SHAPES[top]}.")
-    fix = f"Write {_SHAPES[top]}" if top in _SHAPES and "weight" not in inner else error["msg"]
+    fix = (
+        f"Write {_SHAPES[top]}"
+        if top in _SHAPES and "weight" not in inner
+        else error["msg"].removeprefix("Value error, ").capitalize()
+    )
     return ProblemError(f"{place}: {shorten(repr(error['input']), 60)} cannot be used. {fix}.")

@@ -15,7 +15,17 @@ from nablafit.notation.formula import evaluate, locate
 from nablafit.notation.functions import Both, Either
 from nablafit.notation.printing import show
 from nablafit.notation.reader import Statement
-from nablafit.notation.symbols import Expr, FieldValue, axes_in, field_values, normal, number, symbol
+from nablafit.notation.symbols import (
+    Expr,
+    FieldValue,
+    Unknown,
+    UnknownFunction,
+    axes_in,
+    field_values,
+    normal,
+    number,
+    symbol,
+)
 
 _PROBES = 4096
 
@@ -180,7 +190,7 @@ def _check(residual: Expr, place: Place, domain: Box) -> None:
 
 def _known_parts(expression: Expr) -> Iterator[Expr]:
     """The terms and factors that hold no field."""
-    if not expression.has(FieldValue):
+    if not expression.has(FieldValue, Unknown, UnknownFunction):
         yield expression
     elif expression.is_Add or expression.is_Mul:
         for part in expression.args:

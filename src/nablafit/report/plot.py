@@ -14,6 +14,7 @@ _MOST_TERMS = 8
 _STYLES: dict[str, dict[str, Any]] = {
     "solution": {"label": "physics-informed", "linewidth": 2.2},
     "reference": {"label": "exact", "color": "black", "linestyle": (0, (3, 3)), "linewidth": 1.1},
+    "measured": {"label": "measured", "color": "black", "linewidth": 0.6},
     "baseline": {"label": "data only", "linestyle": ":", "linewidth": 1.8},
     "given": {"label": "given", "color": "C3", "marker": "o", "linestyle": "none", "zorder": 3},
 }
@@ -22,7 +23,7 @@ _STYLES: dict[str, dict[str, Any]] = {
 @dataclass(frozen=True)
 class Curve:
     role: str
-    """"solution", "reference", "baseline" or "given"."""
+    """A key of `_STYLES`."""
     x: Array
     y: Array
     group: int = 0
@@ -48,15 +49,18 @@ class Map:
     limits: tuple[float, float] | None = None
 
 
-def draw(title: str, panels: Iterable[Curves | Map], history: Mapping[str, Array]) -> Figure:
+Panel = Curves | Map
+
+
+def draw(title: str, panels: Iterable[Panel], history: Mapping[str, Array]) -> Figure:
     shown = list(panels)
-    columns = 2 if len(shown) in (1, 3) else 3
+    columns = 2 if len(shown) == 1 else 3
     rows = len(shown) // columns + 1
     figure = Figure(figsize=(4.8 * columns, 3.5 * rows + 0.4), dpi=100, layout="constrained")
     figure.suptitle(title, parse_math=False, wrap=True)
     for index, panel in enumerate(shown, 1):
         axes = figure.add_subplot(rows, columns, index)
-        axes.set_title(panel.title)
+        axes.set_title(panel.title, parse_math=False)
         if isinstance(panel, Map):
             _draw_map(axes, panel)
         else:
@@ -84,15 +88,16 @@ def _draw_curves(axes: Axes, panel: Curves) -> None:
         axes.set_xscale("symlog", linthresh=panel.logarithmic_from)
         axes.set_xlim(left=0)
     axes.set_xlabel(panel.axis)
-    axes.legend(legend.values(), legend.keys(), fontsize="small")
+    if legend:
+        axes.legend(legend.values(), legend.keys(), fontsize="small")
 
 
 def _draw_history(axes: Axes, history: Mapping[str, Array]) -> None:
     terms = [name for name in history if name not in ("step", "seconds", "loss")]
     for name in terms if len(terms) <= _MOST_TERMS else ():
-        axes.plot(history["step"], history[name], linewidth=0.7, label=name)
+        axes.plot(history["step"], history[name], "." if name == "valid" else "-", linewidth=0.7, label=name)
     axes.plot(history["step"], history["loss"], color="black", linewidth=1.1, label="total")
     if len(positive := history["loss"][(history["loss"] > 0) & (history["loss"] < np.inf)]):
-        axes.set(yscale="log", ylim=(positive.min() / 1e3, positive.max() * 10))
+        axes.set(yscale="log", ylim=(positive.min() / 1e3, max(1, positive.max()) * 10))
     axes.set(title="loss", xlabel="step")
     axes.legend(fontsize="small", loc="upper right")

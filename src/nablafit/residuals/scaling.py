@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -93,16 +93,22 @@ def leading_fields(values: Iterable[FieldValue], held: Container[Field] = ()) ->
     return list(dict.fromkeys(value.field for value, rank in ranks.items() if rank == max(ranks.values())))
 
 
-def first_scaling(blocks: Sequence[Block], box: Box, levels: Mapping[Field, float]) -> Scaling:
+def first_scaling(
+    blocks: Sequence[Block], box: Box, levels: Mapping[Field, float], radians: Mapping[str, float] | None = None
+) -> Scaling:
     """Offsets and scales before any training: from the conditions, then by balancing terms against each other.
 
-    `levels` has an offset for every field, which stands where no condition gives one.
+    `levels` has an offset for every field, which stands where no condition gives one. `radians` says how far
+    the fields turn over half of each axis, if that is known.
     """
     fields = list(levels)
     prescribed = prescribed_means(fields, blocks)
     offsets = {**levels, **prescribed}
     resting = list(at_rest(blocks, offsets))
     scales, unit = dict.fromkeys(fields, 0.0), Scaling(box, offsets, dict.fromkeys(fields, 1.0))
+    if radians:
+        spans = {axis: box.length(axis) / max(1, turn) for axis, turn in radians.items()}
+        unit = replace(unit, box=Box({axis: (0, span) for axis, span in spans.items()}, box.periodic))
     for _, load, slopes in resting:
         for own in leading_fields(slopes, prescribed):
             scales[own] = max(scales[own], balancing(load, slopes, own, unit))

@@ -10,6 +10,7 @@ from nablafit.networks.network import Network, Networks, Tangent, parameters_of,
 from nablafit.networks.taylor import Channels
 from nablafit.notation.formula import locate
 from nablafit.notation.symbols import Expr, Field, FieldValue
+from nablafit.optimize.linear import DampedSolver
 from nablafit.problem.terms import Term
 from nablafit.residuals.kernels import kernels
 from nablafit.residuals.linearization import Linearization, linearization
@@ -150,8 +151,8 @@ class System:
         rows = [form.residuals(block.points, values).ravel() for form, block, values in parts]
         return self.weights * np.concatenate(rows)
 
-    def linearize(self, parameters: Array) -> tuple[Array, Array]:
-        return self.residuals(parameters), self.jacobian(parameters, [parameters])
+    def linearize(self, parameters: Array) -> tuple[Array, DampedSolver]:
+        return self.residuals(parameters), DampedSolver(self.jacobian(parameters, [parameters]))
 
     def jacobian(self, parameters: Array, bases: Sequence[Array], tangents: Sequence[Tangent] | None = None) -> Array:
         """The terms, linearized at `parameters`, applied to the networks' tangent functions at each of `bases`.

@@ -18,9 +18,7 @@ import numpy as np
 from nablafit.arrays import Array
 from nablafit.data.tables import write_columns
 from nablafit.errors import ProblemError, located
-from nablafit.networks.model import Model
 from nablafit.problem.problem import Problem
-from nablafit.results.encoding import decode, encode
 
 FORMAT = 1
 _MODEL, _RESULT, _HISTORY, _PLOT = "model.npz", "result.json", "history.csv", "plot.png"
@@ -29,11 +27,14 @@ _DAMAGE = (OSError, EOFError, ValueError, LookupError, TypeError, AttributeError
 
 @dataclass(frozen=True)
 class Contents:
+    verb: str
     record: Mapping[str, Any]
     """What `result.json` holds."""
     history: Mapping[str, Array]
     problem: Problem
-    models: Mapping[str, Model]
+    description: Mapping[str, Any]
+    arrays: Mapping[str, Array]
+    """The model, with `description`."""
 
 
 def _files(report: bool) -> list[str]:
@@ -76,22 +77,17 @@ def check_writable(folder: Path, report: bool) -> None:
 
 
 def write(folder: Path, contents: Contents, plot: Callable[[Path], object] | None) -> None:
-    encoded = {name: encode(model) for name, model in contents.models.items()}
-    spec = contents.problem.spec.model_dump(exclude_defaults=True)
-    # A reference file stays behind with the problem file.
-    spec["reference"] = {
-        name: text for name, text in spec.get("reference", {}).items() if name in contents.problem.names.fields
-    }
     index = {
         "format": FORMAT,
+        "verb": contents.verb,
         "files": _files(bool(plot)),
         "record": contents.record,
-        "problem": spec,
+        "problem": contents.problem.spec.model_dump(exclude_defaults=True),
         "history": list(contents.history),
-        "models": {name: description for name, (description, _) in encoded.items()},
+        "model": contents.description,
     }
-    arrays: dict[str, Any] = {name: numbers for name, (_, numbers) in encoded.items()}
-    arrays |= {"index": np.frombuffer(json.dumps(index).encode(), np.uint8), "history": list(contents.history.values())}
+    arrays: dict[str, Any] = {"index": np.frombuffer(json.dumps(index).encode(), np.uint8)}
+    arrays |= {"history": list(contents.history.values()), **contents.arrays}
     with _staging(folder, bool(plot)) as (scratch, earlier):
         np.savez(scratch / _MODEL, allow_pickle=False, **arrays)
         (scratch / _RESULT).write_text(json.dumps(contents.record, indent=2) + "\n", encoding="utf-8")
@@ -108,7 +104,9 @@ def write(folder: Path, contents: Contents, plot: Callable[[Path], object] | Non
 @contextmanager
 def _opened(folder: Path) -> Iterator[tuple[dict[str, Any], Mapping[str, Array]]]:
     if not (folder / _MODEL).is_file():
-        raise ProblemError(f"this is not a run folder: it has no {_MODEL}. Give the folder that `solve` wrote.")
+        raise ProblemError(
+            f"this is not a run folder: it has no {_MODEL}. Give the folder that `solve` or `learn` wrote."
+        )
     try:
         with (folder / _MODEL).open("rb") as file, np.load(file, allow_pickle=False) as arrays:
             index = json.loads(arrays["index"].tobytes())
@@ -120,13 +118,13 @@ def _opened(folder: Path) -> Iterator[tuple[dict[str, Any], Mapping[str, Array]]
     except ProblemError:
         raise
     except _DAMAGE:
-        raise ProblemError(f"{_MODEL} is damaged, or is not nablafit's. Copy the run again, or solve again.") from None
+        raise ProblemError(f"{_MODEL} is damaged, or is not nablafit's. Copy the run again, or train again.") from None
 
 
 @contextmanager
 def reading(folder: Path) -> Iterator[Contents]:
     """A run's contents. Whatever fails to make sense of them inside is reported as damage."""
     with located(str(folder)), _opened(folder) as (index, arrays):
-        problem = Problem(**index["problem"])
-        models = {name: decode(description, arrays[name], problem) for name, description in index["models"].items()}
-        yield Contents(index["record"], dict(zip(index["history"], arrays["history"], strict=True)), problem, models)
+        history = dict(zip(index["history"], arrays["history"], strict=True))
+        problem = Problem(None, **index["problem"])
+        yield Contents(index["verb"], index["record"], history, problem, index["model"], arrays)

@@ -1,21 +1,15 @@
-"""The immutable result of a run."""
+"""What the results of all verbs have in common."""
 
+import abc
+import importlib
 import os
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar
 
-import numpy as np
-from numpy.typing import ArrayLike
-
 from nablafit.arrays import Array
-from nablafit.errors import DomainWarning, ProblemError, located, shorten
-from nablafit.networks.model import Model
-from nablafit.notation.reader import Reader
-from nablafit.notation.symbols import Expr, axes_in
 from nablafit.problem.problem import Problem
 from nablafit.report.summary import summarize
 from nablafit.results import folder
@@ -23,27 +17,36 @@ from nablafit.results import folder
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_RECORDED = ("status", "estimated_error", "reference_error", "baseline_error", "tolerance", "messages", "seconds")
+    from nablafit.report.plot import Panel
+
+_RECORDED = (
+    *("status", "estimated_error", "reference_error", "baseline_error", "tolerance"),
+    *("rmse", "unknowns", "messages", "seconds"),
+)
+_KINDS = {"solve": ("solution", "Solution"), "learn": ("simulator", "Simulator")}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Result:
+class Result(abc.ABC):
     """A trained model and the verdict on it. Errors are relative, and those of the worst field."""
 
     format: ClassVar[int] = folder.FORMAT
+    verb: ClassVar[str]
     status: str
     """"converged", "misfit" or "unconverged"."""
     estimated_error: float
     reference_error: float | None = None
     baseline_error: float | None = None
     tolerance: float
+    rmse: Mapping[str, Mapping[str, float | None]] | None = None
+    """The free-run error in the user's units, by split and output."""
+    unknowns: Mapping[str, Mapping[str, Any]] | None = None
+    """`value`, `stderr` and `identifiable`, by name."""
     messages: tuple[str, ...]
     seconds: float
     history: Mapping[str, Array] = field(repr=False)
     """Columns with one row for each step: `step`, `seconds`, `loss`, and each term's part of the loss."""
     problem: Problem = field(repr=False)
-    model: Model = field(repr=False)
-    baseline: Model | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         for column in self.history.values():
@@ -56,62 +59,39 @@ class Result:
     def _record(self) -> dict[str, Any]:
         return {key: getattr(self, key) for key in ("format", *_RECORDED) if getattr(self, key) is not None}
 
-    def expressions(self, of: str | Sequence[str] | None = None) -> dict[str, Expr]:
-        """What `predict` evaluates, by column name."""
-        reader, expressions = Reader(self.problem.names), {}
-        for text in [of] if isinstance(of, str) else of or self.problem.names.fields:
-            with located(f'"{shorten(text)}"'):
-                expressions[text] = reader.scalar(text)
-                if axes_in(expressions[text]) - set(self.problem.domain.axes):
-                    raise ProblemError("`normal` and `dn` need a face. Use a derivative like `u_x`.")
-        return expressions
+    @abc.abstractmethod
+    def _panels(self) -> list["Panel"]: ...
 
-    def axes_needed(self, of: str | Sequence[str] | None = None) -> tuple[str, ...]:
-        """The coordinates that `predict` must be given."""
-        return self.problem.domain.only(set().union(*map(axes_in, self.expressions(of).values()))).axes
+    @abc.abstractmethod
+    def _encode(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        """The model as a description for JSON and named arrays."""
 
-    def predict(self, points: Mapping[str, ArrayLike], of: str | Sequence[str] | None = None) -> dict[str, Array]:
-        """Each field, or each expression in `of`, at points given by axis name: `predict({"x": xs, "t": 0.5})`.
-
-        A DataFrame will do for `points`. The coordinates are broadcast together, and the results have their
-        shape. A point outside the domain gives NaN and a `DomainWarning`.
-        """
-        for axis in self.axes_needed(of):
-            if axis not in points:
-                raise ProblemError(f"the points have no `{axis}`. Give them by name, as in {{'{axis}': values}}.")
-        axes = [axis for axis in self.problem.domain.axes if axis in points]
-        try:
-            arrays = np.broadcast_arrays(*(np.asarray(points[axis], dtype=float) for axis in axes))
-        except (TypeError, ValueError) as error:
-            raise ProblemError(f"the points cannot be used ({error}). Give numbers, in shapes that agree.") from None
-        flat, shape = {axis: array.ravel() for axis, array in zip(axes, arrays, strict=True)}, np.shape(arrays)[1:]
-        found = {name: self.model.evaluate(expression, flat) for name, expression in self.expressions(of).items()}
-        if missing := int(np.sum(np.any([np.isnan(values) for values in found.values()], axis=0))):
-            ranges = ", ".join(f"{axis} from {a:.8g} to {b:.8g}" for axis, (a, b) in self.model.domain.ranges.items())
-            warnings.warn(f"no value at {missing} point(s); the model covers {ranges}", DomainWarning, stacklevel=2)
-        return {name: values.reshape(shape) for name, values in found.items()}
+    @classmethod
+    @abc.abstractmethod
+    def _decode(cls, contents: folder.Contents) -> dict[str, Any]:
+        """The fields that `_encode` stored."""
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
-        """The fields and the training history as a Matplotlib figure, saved at `path` if one is given."""
+        """The model and its training history as a Matplotlib figure, saved at `path` if one is given."""
         from nablafit.report.plot import draw
-        from nablafit.results.views import panels
 
-        title = f"{self.problem.spec.title or 'Solution'}: {self.status}, estimated error {self.estimated_error:.1e}"
-        figure = draw(title, panels(self.problem, self.model, self.baseline), self.history)
+        title = f"{self.problem.spec.title or 'Result'}: {self.status}, estimated error {self.estimated_error:.1e}"
+        figure = draw(title, self._panels(), self.history)
         if path is not None:
             figure.savefig(path)
         return figure
 
     def save(self, path: str | os.PathLike[str], report: bool = True) -> None:
         """Write the run folder, with `plot.png` if `report`. It replaces an earlier run there, and nothing else."""
-        models = {"model": self.model} | ({"baseline": self.baseline} if self.baseline else {})
-        contents = folder.Contents(self._record(), self.history, self.problem, models)
+        contents = folder.Contents(self.verb, self._record(), self.history, self.problem, *self._encode())
         folder.write(Path(path), contents, self.plot if report else None)
 
 
-def load(path: str | os.PathLike[str]) -> Result:
-    """Open a run folder. It needs neither the problem file nor JAX."""
+def load(path: str | os.PathLike[str]) -> Any:
+    """Open a run folder as a `Solution` or a `Simulator`. It needs neither the problem file nor its data."""
     with folder.reading(Path(path)) as contents:
+        # Each kind is imported only when needed, since a simulator brings JAX with it.
+        module, name = _KINDS[contents.verb]
+        kind = getattr(importlib.import_module(f"nablafit.results.{module}"), name)
         record = {key: value for key, value in contents.record.items() if key in _RECORDED}
-        model, baseline = contents.models["model"], contents.models.get("baseline")
-        return Result(**record, history=contents.history, problem=contents.problem, model=model, baseline=baseline)
+        return kind(**record, history=contents.history, problem=contents.problem, **kind._decode(contents))

@@ -53,22 +53,36 @@ def start_fit(run: Run, window: Window, guess: Guess | None = None, effort: int 
         return begin(run, window, architecture.carried(run, guess.networks, window.box), scaling)
     blocks = window.draw(window.counts(512), run.rng)
     scaling = first_scaling(blocks, window.box, window.levels)
-    radians = waviness(blocks, scaling.offsets, window.box, run.formulation.time)
+    is_marching = run.settings.optimizer == "gauss-newton"
+    radians = waviness(blocks, scaling.offsets, window.box, run.formulation.time if is_marching else None)
+    if not is_marching:
+        # Adam and L-BFGS keep their first scales, so the frequency that the equations announce must go into them.
+        scaling = first_scaling(blocks, window.box, window.levels, radians)
     return begin(run, window, architecture.fresh(run, scaling, radians, effort), scaling)
 
 
 def climb(
-    run: Run, fit: Fit, past: Past, target: float, effort: int = 0, skip_first: bool = False
+    run: Run, fit: Fit, past: Past, target: float, effort: int = 0, skip_first: bool = False, is_optional: bool = False
 ) -> Iterator[Assessment]:
-    """Assess `fit` and then ever finer solutions, while there is time and the target is within reach."""
+    """Assess `fit` and then ever finer solutions, while there is time and the target is within reach.
+
+    Unless it `is_optional`, one assessment is made however late it is.
+    """
     most = min(max(_FUNCTIONS[effort] // fit.size, 1), 3 if run.formulation.is_initial_value_ode else _LADDER[-1])
     ladder = sorted({min(terms, most) for terms in _LADDER})
+
+    def fits_in_time(terms: int) -> bool:
+        return run.pace * (terms * fit.size) ** 3 < run.seconds_left
+
+    if is_optional and not fits_in_time(ladder[0]):
+        return
     coarser = fit
     for rung, terms in enumerate(ladder):
-        began, following = run.clock(), ladder[rung + 1 :]
+        began, following = run.elapsed, ladder[rung + 1 :]
         if (refinement := refine(run, fit, terms, coarser, target)) is None:
             return
-        is_last = not following or (run.clock() - began) * (following[0] / terms) ** 3 > run.seconds_left
+        run.pace = (run.elapsed - began) / (terms * fit.size) ** 3
+        is_last = not following or not fits_in_time(following[0])
         if rung or is_last or not skip_first:
             assessment = assess(run, fit, refinement, past)
             yield assessment
@@ -98,10 +112,10 @@ class Search:
         """Train on the window, or on as much of it as meets the target. None if no attempt had finite residuals."""
         run = self._run
         fit = start_fit(run, window, guess, self._effort)
-        patience_ends = run.clock() + run.seconds_left / (2 if run.formulation.time else 1)
+        patience_ends = run.elapsed + run.seconds_left / (2 if run.formulation.time else 1)
         while True:
             fit = self._shape(fit)
-            is_late = run.is_over or run.clock() > patience_ends
+            is_late = run.is_over or run.elapsed > patience_ends
             can_shrink = self._share(fit) > SHORTEST
             self._errors.append(np.inf)
             self._residuals.append(fit.survey.norm)
@@ -132,7 +146,7 @@ class Search:
     def _assess(self, fit: Fit, can_shrink: bool) -> Outcome | None:
         """The first level that will do, if there is one."""
         # An ODE's first level is so cheap and gains so much that the bare network is never worth keeping.
-        levels = climb(self._run, fit, self._past, self._target, self._effort, skip_first=self._is_ode)
+        levels = climb(self._run, fit, self._past, self._target, self._effort, self._is_ode, bool(self._best))
         for rung, assessment in enumerate(levels):
             self._run.progress.update(assessment.overall)
             outcome = Outcome(assessment, self._effort, was_easy=not self._attempts and rung + self._is_ode <= 1)

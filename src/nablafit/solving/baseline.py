@@ -16,7 +16,7 @@ _STEPS = 40
 
 def train_baseline(run: Run) -> tuple[Model, float]:
     """The model and its final loss. It may take a quarter of the time, and leaves `run` as it was."""
-    run = replace(run, progress=Progress(), history=[], deadline=run.clock() + run.seconds_left / 4)
+    run = replace(run, progress=Progress(), history=[], deadline=run.started + run.elapsed + run.seconds_left / 4)
     formulation = run.formulation
     full = start_fit(run, Window(formulation, formulation.domain))
     conditions = replace(formulation, terms=tuple(term for term in formulation.terms if not term.is_equation))

@@ -89,7 +89,7 @@ def _sweep(run: Run, earlier: Sequence[Stage], targets: Sequence[float]) -> Swee
     guess: Guess | None = None
     now, length, effort, slack = origin, span, 0, 1.0
     while True:
-        began, index = run.clock(), max(0, bisect.bisect(starts, now) - 1)
+        began, index = run.elapsed, max(0, bisect.bisect(starts, now) - 1)
         stop = next((at for at in stops if at > now + SHORTEST * span), end)
         if earlier and starts[index] == now:
             guess, effort, length = earlier[index].guess, earlier[index].effort, span
@@ -110,7 +110,7 @@ def _sweep(run: Run, earlier: Sequence[Stage], targets: Sequence[float]) -> Swee
         if sweep.is_whole or run.is_over or is_useless or length < 10 * SHORTEST * span:
             return sweep
         # Better a rough answer for the whole span than a fine one for part of it.
-        needed = (run.clock() - began) * (end - now) / length
+        needed = (run.elapsed - began) * (end - now) / length
         is_late = formulation.dimension > 1 and run.seconds_left < min(needed, (run.deadline - run.started) / 3)
         if is_late or not outcome.is_met:
             slack *= 2 * max(1, assessment.local / target)

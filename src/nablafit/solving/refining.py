@@ -55,7 +55,7 @@ def refine(run: Run, fit: Fit, terms: int, coarser: Fit, target: float) -> Refin
         if not np.isfinite(residuals).all() or not solver.factor_least(precise=is_small or target < _PRECISE_BELOW):
             return None
         step = solver.solve(-residuals)
-        linear = np.linalg.norm(residuals + step @ solver.transposed)
+        linear = np.linalg.norm(residuals + solver.apply(step))
         correction, residuals = correction + step, system.residuals(parameters, corrected(correction + step))
         # Further steps with the same factor take up the equations' curvature, and what the damping held back.
         for _ in range(3):

@@ -9,7 +9,6 @@ from nablafit.arrays import Array
 from nablafit.networks.network import Networks, Tangent, parameters_of, with_parameters
 from nablafit.notation.symbols import Field, Orders
 from nablafit.optimize import gauss_newton
-from nablafit.optimize.linear import DampedSolver
 from nablafit.residuals.scaling import Scaling, balancing, leading_fields, natural_scales
 from nablafit.residuals.system import Block
 from nablafit.solving.architecture import MATRIX_ENTRIES
@@ -93,8 +92,8 @@ def move_points(run: Run, blocks: Sequence[Block], counts: Sequence[int], survey
     if run.sampler.kind == "error":
         # One undamped step in the tangent space estimates the error.
         system = survey.window.system(rival, blocks, survey.scaling)
-        residuals, transposed = system.linearize(system.parameters)
-        if (solver := DampedSolver(transposed)).factor_least():
+        residuals, solver = system.linearize(system.parameters)
+        if solver.factor_least():
             rival = with_parameters(rival, system.parameters, [Tangent(system.parameters, solver.solve(-residuals))])
     return run.sampler.move(blocks, counts, survey, rival)
 

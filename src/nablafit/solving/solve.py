@@ -1,25 +1,21 @@
 """The verb `solve`."""
 
 import os
-import time
-import warnings
 from collections.abc import Mapping
 
-import jax
 import numpy as np
 
-from nablafit.errors import ConvergenceWarning, ProblemError
+from nablafit.errors import ProblemError
 from nablafit.networks.model import Model
-from nablafit.optimize.linear import serial_blas
 from nablafit.problem.problem import Problem
 from nablafit.problem.reference import Known
-from nablafit.report.progress import showing_progress
-from nablafit.results.result import Result
+from nablafit.results.solution import Solution
 from nablafit.solving.architecture import check_size
 from nablafit.solving.baseline import train_baseline
 from nablafit.solving.formulation import formulate
 from nablafit.solving.run import Run
 from nablafit.solving.training import train
+from nablafit.training.session import training_session, warn_unless_converged
 from nablafit.verdict.measure import relative_error
 from nablafit.verdict.status import judge
 
@@ -32,26 +28,24 @@ def solve(
     seed: int | None = None,
     baseline: bool = False,
     quiet: bool = False,
-) -> Result:
+) -> Solution:
     """Train a network of the coordinates that solves `problem`, which may be the path of a problem file.
 
     `tolerance`, `time_limit` (in seconds) and `seed` override the problem's `training` settings. `baseline` also
     trains the same network without the equations. `quiet` turns off the progress bar and the log lines.
     A result that is not `converged` is returned with a `ConvergenceWarning`.
     """
-    started = time.monotonic()
     problem = problem if isinstance(problem, Problem) else Problem.load(problem)
     settings = problem.training(tolerance=tolerance, time_limit=time_limit, seed=seed)
+    if problem.is_driven:
+        raise ProblemError(
+            "`solve` needs a [domain], and takes no [inputs], [unknowns], [[data]] or [recurrent]. "
+            "For a driven system, use `learn`."
+        )
     if baseline and not problem.spec.conditions:
         raise ProblemError("a baseline is trained on the conditions, and there are none. Add some, or leave it out.")
-    deadline = started + settings.time_limit
-    with (
-        jax.enable_x64(True),
-        serial_blas(),
-        np.errstate(all="ignore"),
-        showing_progress(quiet, settings.tolerance, deadline) as progress,
-    ):
-        run = Run(formulate(problem), settings, progress, started, deadline)
+    with training_session(settings, quiet) as session:
+        run = Run(settings, session.progress, session.started, session.deadline, formulation=formulate(problem))
         check_size(run)
         unphysical, loss = train_baseline(run) if baseline else (None, 0.0)
         model, evidence = train(run)
@@ -60,21 +54,20 @@ def solve(
         if unphysical:
             baseline_error = _score(problem, unphysical, problem.reference or _sample(problem, model))
             messages.append(_worth(loss, baseline_error, "reference" if problem.reference else "solution"))
-        result = Result(
+        result = Solution(
             status=verdict.status,
             estimated_error=verdict.estimated_error,
             reference_error=_score(problem, model, problem.reference),
             baseline_error=baseline_error,
             tolerance=settings.tolerance,
             messages=tuple(messages),
-            seconds=time.monotonic() - started,
+            seconds=run.elapsed,
             history=run.columns(),
             problem=problem,
             model=model,
             baseline=unphysical,
         )
-    if result.status != "converged":
-        warnings.warn(f"{result.status}: {' '.join(verdict.messages)}", ConvergenceWarning, stacklevel=2)
+    warn_unless_converged(result)
     return result
 
 

@@ -35,7 +35,7 @@ class _Loss:
             system.by_block(system.weights),
         )
 
-    def __call__(self, parameters: AnyArray, data: Any) -> AnyArray:
+    def __call__(self, parameters: AnyArray, data: Any, _step: AnyArray) -> AnyArray:
         (inputs, points, weights), system = data, self._system
         jets = [
             feed.jets(feed.network.perceptron.forward(jnp, feed.channels, parameters[span], own))
@@ -79,9 +79,9 @@ def descend(run: Run, fit: Fit) -> tuple[Fit, Stop]:
             system = window.system(surveyed.system.networks, blocks, scaling)
             loss.move_to(system)
             descent.forget()
-        began = run.clock()
+        began = run.elapsed
         for terms in descent.advance(loss.data, min(burst, steps - run.steps)).tolist():
             run.log(dict(zip(loss.names, terms, strict=True)))
-        burst = max(10, min(BURST, int(burst / (run.clock() - began + 1e-3))))
+        burst = max(10, min(BURST, int(burst / (run.elapsed - began + 1e-3))))
         run.progress.update(done=run.steps / steps)
     return Fit(blocks, survey()), "patience" if descent.has_stopped else "steps" if run.steps >= steps else "time"

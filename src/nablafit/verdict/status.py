@@ -16,7 +16,7 @@ from nablafit.verdict.inflow import open_faces
 Status = Literal["converged", "misfit", "unconverged"]
 Stop = Literal["time", "steps", "patience", "stall"]
 
-_ADVICE: dict[Stop, str] = {
+ADVICE: dict[Stop, str] = {
     "time": "The time limit was reached. Raise the time limit or the tolerance.",
     "steps": "The steps ran out. Raise `steps` under [training], or leave it and `optimizer` out.",
     "patience": "Early stopping ended the training. Raise `patience`, lower `min_delta`, or leave `optimizer` out.",
@@ -65,7 +65,7 @@ def judge(problem: Problem, model: Model, evidence: Evidence) -> Verdict:
         return Verdict("misfit", error, (message, *faults))
     if not faults:
         faults.append(
-            f"The estimated error is above the tolerance. {_ADVICE[evidence.stop]} {_worst(problem, evidence)}"
+            f"The estimated error is above the tolerance. {ADVICE[evidence.stop]} {_worst(problem, evidence)}"
         )
     if evidence.holds_until is not None and not evidence.free:
         faults.append(f"The tolerance holds up to {model.axis} = {evidence.holds_until:.6g}.")
@@ -84,7 +84,7 @@ def _worst(problem: Problem, evidence: Evidence) -> str:
 
 def _unfinished(problem: Problem, model: Model, evidence: Evidence) -> Iterator[str]:
     if model.axis and (end := model.domain.ranges[model.axis][1]) < problem.domain.ranges[model.axis][1]:
-        cause = _ADVICE[evidence.stop]
+        cause = ADVICE[evidence.stop]
         if evidence.stop == "stall":
             cause = "Training could not go on. The solution may blow up or jump there, or a term may be undefined."
         yield f"The model ends at {model.axis} = {end:.6g}. {cause} {_worst(problem, evidence)}"

@@ -1,0 +1,1 @@
+"""`learn`: a problem to a recurrent model of a driven system."""

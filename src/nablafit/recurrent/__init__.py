@@ -1,0 +1,1 @@
+"""Recurrent models of driven systems: their cells, and running them."""

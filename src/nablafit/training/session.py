@@ -1,0 +1,83 @@
+"""One call of a verb: its settings, random numbers, clock and log."""
+
+import time
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import jax
+import numpy as np
+
+from nablafit.arrays import Array
+from nablafit.errors import ConvergenceWarning
+from nablafit.optimize.linear import serial_blas
+from nablafit.problem.schema import Training
+from nablafit.report.progress import Progress, showing_progress
+from nablafit.results.result import Result
+
+
+@dataclass
+class Session:
+    settings: Training
+    progress: Progress
+    started: float
+    deadline: float
+    steps: int = 0
+    history: list[dict[str, float]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.rng = np.random.default_rng(self.settings.seed)
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self.started
+
+    @property
+    def seconds_left(self) -> float:
+        return self.deadline - time.monotonic()
+
+    @property
+    def steps_left(self) -> float:
+        return (self.settings.steps or np.inf) - self.steps
+
+    @property
+    def is_over(self) -> bool:
+        return self.seconds_left <= 0 or self.steps_left <= 0
+
+    def log(self, losses: Mapping[str, float]) -> None:
+        """Count one step of the optimizer."""
+        self.steps += 1
+        total = sum(losses.values())
+        self.history.append({"step": self.steps, "seconds": self.elapsed, "loss": total, **losses})
+        if self.settings.log_every and self.steps % self.settings.log_every == 0:
+            self.progress.log(self.steps, {"loss": total, **losses})
+
+    def note(self, **figures: float) -> None:
+        """Add figures that are not part of the loss to the latest step."""
+        for row in self.history[-1:]:
+            row.update(figures)
+
+    def columns(self) -> dict[str, Array]:
+        """The history. A term that is absent from a step, as an initial condition is from later windows, is NaN."""
+        names = dict.fromkeys(("step", "seconds", "loss", *(name for row in self.history for name in row)))
+        return {name: np.array([row.get(name, np.nan) for row in self.history], dtype=float) for name in names}
+
+
+@contextmanager
+def training_session(settings: Training, quiet: bool) -> Iterator[Session]:
+    """Double precision, serial BLAS and silent overflow, all undone afterwards."""
+    started = time.monotonic()
+    deadline = started + settings.time_limit
+    with (
+        jax.enable_x64(True),
+        serial_blas(),
+        np.errstate(all="ignore"),
+        showing_progress(quiet, settings.tolerance, deadline) as progress,
+    ):
+        yield Session(settings, progress, started, deadline)
+
+
+def warn_unless_converged(result: Result) -> None:
+    if result.status != "converged":
+        warnings.warn(f"{result.status}: {' '.join(result.messages)}", ConvergenceWarning, stacklevel=3)
