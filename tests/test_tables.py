@@ -40,6 +40,7 @@ def test_one_column_of_decimal_commas(tmp_path):
         ("1,2\n3,4\n", "header row"),
         ("", "header row"),
         ("x,t\n1,2\n3,oops\n", "line 3, column `t`: `oops`"),
+        ("x,t\n#DIV/0!,2\n", "line 2, column `x`: `#DIV/0!`"),
         ("x,t\n1,5,2,5\n", "line 2 has more cells"),
         ("x,t,x\n1,2,3\n", "two columns"),
         ("x;t\n1,234;2\n", "decimals or thousands"),

@@ -1,5 +1,6 @@
 """The `nablafit` command. Each command imports only what it needs."""
 
+import io
 import sys
 import time
 import warnings
@@ -140,6 +141,8 @@ def example(name: Annotated[str | None, typer.Argument(help="The example to copy
 
 def main() -> None:
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="nablafit")
     except nablafit.ProblemError as error:

@@ -15,6 +15,8 @@ from nablafit.errors import ProblemError, nearest, shorten
 # The comma comes last so that a single column of decimal commas is not split.
 _SEPARATORS = ("\t", ";", ",")
 _HEADER_WITHIN = 100
+# A spreadsheet's error value, such as #DIV/0!, is a bad cell and no comment.
+_COMMENT = re.compile(r"#(?![A-Z][A-Z/0]+[!?]?$|#+$)")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 Row = tuple[int, list[str]]
@@ -55,14 +57,14 @@ def write_columns(file: TextIO, columns: Mapping[str, Array]) -> None:
 def _split(text: str, required: Sequence[str], optional: Sequence[str]) -> tuple[list[str], list[Row]]:
     closest: list[str] = []
     for separator in _SEPARATORS:
-        reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
         for cells in itertools.islice(reader, _HEADER_WITHIN):
             header = [cell.strip().removeprefix("#").strip() for cell in cells]
             if set(required) <= set(header) and (required or set(optional) & set(header)):
                 while not header[-1]:
                     header.pop()
                 rows = ((reader.line_num, cells) for cells in reader if "".join(cells).strip())
-                return header, [row for row in rows if not row[1][0].startswith("#")]
+                return header, [row for row in rows if not _COMMENT.match(row[1][0])]
             closest = max(closest, header, key=lambda names: (len(set(required) & set(names)), len(names)))
     required = required or optional[:1]
     missing = next(name for name in required if name not in closest)
