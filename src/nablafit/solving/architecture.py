@@ -61,7 +61,9 @@ def fresh(run: Run, scaling: Scaling, waviness: dict[str, float], size: int = 0)
     for family in run.formulation.families:
         features = _features(run, scaling.box.only(family[0].axes))
         perceptron = Perceptron(len(features), hidden, len(family), activations)
-        sharpness = np.array([max(_SHARPNESS, waviness[f.axes[0]] * _PER_RADIAN.get(f.kind, 0)) for f in features])
+        rates = np.array([waviness[own.axes[0]] * _PER_RADIAN.get(own.kind, 0) for own in features])
+        # Plane waves need units at the announced frequency along every axis at once.
+        sharpness = np.maximum(_SHARPNESS, rates * (np.sqrt(len(features)) if run.formulation.is_linear_wave else 1))
         parameters = perceptron.initial(run.rng, sharpness, 0.1)
         offsets, scales = (np.array([table[own] for own in family]) for table in (scaling.offsets, scaling.scales))
         networks.append(Network(family, features, perceptron, parameters, offsets, scales))
