@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
+from scipy.optimize import curve_fit
 
 import nablafit
 from benchmarks import rigs
@@ -68,6 +69,7 @@ def test_warnings(lstm):
         ({"u": FORCE}, {"x": 0, "v": 0, "w": 0}, "`w` is not a state"),
         ({"u": FORCE, "x": X}, None, "warm-up is partial"),
         ({"u": FORCE, "t": 2 * T}, None, "time step is 0.02"),
+        ({"u": FORCE, "dt": 0.02}, None, "time step is 0.02"),
         ({"u": [0, np.nan]}, None, "row 2"),
         ({"force": FORCE}, None, "each of u"),
     ],
@@ -81,7 +83,7 @@ def test_a_nonlinear_system_from_physics_alone():
     result, u = learn(EXAMPLES / "driven.toml"), 2.4 * np.sin(3 * T[:750] * 2)
     angle, _ = integrate(lambda a, w, u: [w, u - 0.8 * w - 9.81 * np.sin(a)], [0, 0], u, 0.02)
     assert result.status == "converged"
-    assert relative_error(result.predict({"torque": u}, state={"angle": 0, "angle'": 0})["angle"], angle) < 0.015
+    assert relative_error(result.predict({"torque": u}, state={"angle": 0, "angle'": 0})["angle"], angle) < 2e-3
 
 
 def test_physics_and_data_with_a_warm_up():
@@ -136,8 +138,6 @@ def grey(equation, unknowns, table, hold="linear", **data):
 
 
 def test_standard_errors_match_a_classical_fit():
-    from scipy.optimize import curve_fit
-
     noisy = X + np.random.default_rng(3).normal(0, 0.01, len(X))
     result = learn(
         grey("x'' + c*x' + k*x = u", {"c": {"guess": 1}, "k": {"min": 0, "max": 20}}, {"t": T, "u": FORCE, "x": noisy})

@@ -110,8 +110,10 @@ def predict(
 
     result = nablafit.load(run)
     if result.verb == "learn":
-        columns = read_columns(file, result.machine.dynamics.inputs, ("t", *result.machine.outputs))
-        found = result.predict(columns, of, None if state is None else _read_state(state))
+        columns = read_columns(file, result.machine.dynamics.inputs, ("t", "dt", *result.machine.outputs))
+        start = None if state is None else _read_state(state)
+        with located(str(file)):
+            found = result.predict(columns, of, start)
     elif state is None:
         found = result.predict(read_columns(file, result.axes_needed(of) or result.problem.domain.axes), of)
     else:

@@ -13,7 +13,7 @@ from nablafit.recurrent.neural import Neural
 
 _ANCHORED = 10
 """How many samples the `initial` term covers."""
-_OUTLIER = 3.0
+_MEASURED_OUTLIER, _GENERATED_OUTLIER = 3.0, 3.0
 
 
 class Batches:
@@ -110,10 +110,17 @@ def _stack(array: Array, stacked: int) -> Array:
 
 
 def discounted(batch: Batch, misfits: Array) -> Batch:
-    """The batch with less weight on the measurements of windows that fit far worse than most.
+    """The batch with less weight on windows that fit far worse than most of their kind.
 
-    Such a window holds a glitch, or a jump in an input that its hold cannot follow.
+    A measured one holds a glitch, or a jump in an input that its hold cannot follow. A generated one starts where
+    the equations are singular, as a root is at zero.
     """
-    usual = np.quantile(misfits[~batch.is_generated], 0.7) if not batch.is_generated.all() else np.inf
-    factors = np.nan_to_num(np.minimum(1, _OUTLIER**2 * usual / misfits), nan=1.0)[:, None, None]
-    return batch._replace(data_weights=batch.data_weights * factors, initial_weights=batch.initial_weights * factors)
+    factors = np.ones(len(misfits))
+    for kind, ratio in ((~batch.is_generated, _MEASURED_OUTLIER), (batch.is_generated, _GENERATED_OUTLIER)):
+        if kind.any():
+            factors[kind] = np.fmin(1, ratio**2 * np.quantile(misfits[kind], 0.7) / misfits[kind])
+    return batch._replace(
+        data_weights=batch.data_weights * factors[:, None, None],
+        initial_weights=batch.initial_weights * factors[:, None, None],
+        physics_weights=batch.physics_weights * np.where(batch.is_generated, factors, 1)[:, None],
+    )

@@ -115,12 +115,13 @@ def _fresh(objective: Objective, batches: Batches, parameters: Array, windows: i
     """
     stack = batches.draw(windows, parameters, _CANDIDATES)
     losses = np.array([_by_window(objective, parameters, stack.at(index)) for index in range(_CANDIDATES)])
-    batch, replaced = stack.at(0), np.flatnonzero(stack.is_generated[0])[::2]
+    replaced = np.flatnonzero(stack.is_generated[0])[::2]
     poor = float(np.quantile(losses[0], 0.9))
     worst = np.argsort(np.where(stack.is_generated[1:], -losses[1:], np.inf), axis=None)[: len(replaced)]
-    for own, others in zip(batch, stack, strict=True):
-        own[replaced] = others[1:][np.unravel_index(worst, losses[1:].shape)]
-    return discounted(batch, losses[0]), poor
+    chosen = np.unravel_index(worst, losses[1:].shape)
+    for arrays in (*stack, losses):
+        arrays[0, replaced] = arrays[1:][chosen]
+    return discounted(stack.at(0), losses[0]), poor
 
 
 def _by_window(objective: Objective, parameters: Array, batch: Batch) -> Array:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -41,7 +42,7 @@ def read_tables(entry: Data, folder: Path, required: Sequence[str], optional: Se
         with located(name):
             columns = {key: raw[column] for key, column in sources.items()} | {k: raw[k] for k in own if k in raw}
             stated = entry.columns.get("t")
-            step = stated.step if isinstance(stated, Step) else raw["dt"][0] if len(raw.get("dt", ())) == 1 else None
+            step = stated.step if isinstance(stated, Step) else stated_step(raw)
             noise = _noise(entry, [key for key in columns if key not in required and key != "t"])
             yield Table(name, use or entry.use, _rows(columns, entry.rows), noise, step, (entry.rows or (0,))[0])
 
@@ -69,6 +70,11 @@ def _rows(columns: Mapping[str, Array], rows: tuple[int, int] | None) -> dict[st
         if len(infinite := np.flatnonzero(np.isinf(values[start:stop]))):
             raise ProblemError(f"data row {start + infinite[0] + 1}: `{key}` is infinite. Leave the cell empty.")
     return {key: values[start:stop] for key, values in columns.items()}
+
+
+def stated_step(columns: Mapping[str, Any]) -> float | None:
+    """A single number called `dt`, as HDF5 datasets often have."""
+    return float(np.ravel(columns["dt"])[0]) if "dt" in columns and np.size(columns["dt"]) == 1 else None
 
 
 def sampling_step(times: Array, first_row: int = 0) -> float | None:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from nablafit.arrays import Array
 from nablafit.errors import ProblemError
 from nablafit.problem.driven import STEP_TOLERANCE, dynamics_of
-from nablafit.problem.measurements import check_complete, sampling_step
+from nablafit.problem.measurements import check_complete, sampling_step, stated_step
 from nablafit.recurrent.extent import Extent
 from nablafit.recurrent.grey import GreyBox
 from nablafit.recurrent.machine import AbstractMachine
@@ -55,7 +55,7 @@ class Simulator(Result):
         check_complete(columns, dynamics.inputs)
         shape = next(iter(columns.values())).shape
         flat = {name: values.reshape(-1, shape[-1]) for name, values in columns.items()}
-        step = sampling_step(flat["t"][0]) if "t" in flat else None
+        step = sampling_step(flat["t"][0]) if "t" in flat else stated_step(signals)
         if step and abs(step / machine.dt - 1) > STEP_TOLERANCE:
             raise ProblemError(
                 f"the time step is {step:.8g}, and the model's is {machine.dt:.8g}. Resample the signals."
