@@ -187,3 +187,15 @@ def test_a_system_with_no_input():
     result = learn(problem)
     assert [own["value"] for own in result.unknowns.values()] == pytest.approx([1.1, 0.5], rel=1e-4)
     np.testing.assert_allclose(result.predict({"t": t}, state={"a": 10, "b": 3})["a"], prey, rtol=1e-3)
+
+
+def test_a_step_response_whose_tail_is_flat():
+    level = 2 * (1 - np.exp(-3 * T)) + np.random.default_rng(6).normal(0, 0.005, len(T))
+    result = learn(grey("x' = a*u - b*x", {"a": {}, "b": {}}, {"t": T, "u": np.ones(len(T)), "x": level}))
+    assert result.status == "converged"
+    assert [own["value"] for own in result.unknowns.values()] == pytest.approx([6, 3], rel=0.01)
+
+
+def test_a_step_past_the_memory_limit_is_refused():
+    with pytest.raises(ProblemError, match="would not fit in memory"):
+        learn(varied(PROBLEMS / "forced-spring.toml", recurrent={"batch": 4096, "window": 500}))

@@ -57,9 +57,9 @@ def learn(
         rmse = {name: trial.rmse(simulated[name]) for name, trial in trials.items()}
         rmse |= {} if outcome.cross_validated is None else {"valid": outcome.cross_validated}
         judged = "valid" if "valid" in trials else "generated"
-        error = float(
-            np.max(rmse[judged] / units_of(trials[judged if outcome.cross_validated is None else "train"].measured)[1])
-        )
+        # A record's tail may hardly vary, so the yardstick is the variation of all the measurements.
+        measured = [*splits.get("train", ()), *splits["valid"]] if judged == "valid" else outcome.fresh
+        error = float(np.max(rmse[judged] / units_of(np.concatenate([record.outputs for record in measured]))[1]))
         status, messages = _judge(task, outcome, rmse[judged], error, judged, settings.tolerance)
         trained = [name for name in ("train", "generated") if name in trials]
         result = Simulator(
@@ -111,9 +111,8 @@ def _judge(
     task: Task, outcome: Outcome, rmse: Array, error: float, split: str, tolerance: float
 ) -> tuple[str, tuple[str, ...]]:
     loose = ", ".join(name for name, found in outcome.unknowns.items() if not found["identifiable"])
-    notes = [f"The data cannot separate {loose}: other values fit as well. Fix one of them, or measure more."] * bool(
-        loose
-    )
+    note = f"The data cannot separate {loose}: other values fit as well. Fix one of them, or measure more."
+    notes = [note] if loose else []
     if outcome.stop and error > tolerance:
         return "unconverged", (f"The free-run error had not settled. {ADVICE[outcome.stop]}", *notes)
     if error > max(tolerance, _WORST_FROM_DATA if split == "valid" else _WORST_FROM_EQUATIONS):

@@ -5,23 +5,23 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import numpy as np
 
 from nablafit.arrays import Array
+from nablafit.errors import ProblemError
 from nablafit.learning.batches import Batches, discounted
 from nablafit.learning.blueprint import build
 from nablafit.learning.generated import Generator
 from nablafit.learning.objective import GROUP, TERMS, Batch, BatchProblem, Objective
 from nablafit.learning.outcome import Outcome
-from nablafit.learning.records import Trial
+from nablafit.learning.records import JACOBIAN_ENTRIES, Trial
 from nablafit.optimize import gauss_newton
 from nablafit.problem.driven import Record, Task
 from nablafit.training.session import Session
 from nablafit.verdict.status import Stop
 
 _LARGEST_FOR_GAUSS_NEWTON = 3000
-_JACOBIAN_ENTRIES = 3e7
 _STEPS_PER_ROUND = 4
 _CANDIDATES = 5
 _SETBACK = 30
-_ADAM_STEPS = 3000
+_ADAM_STEPS, _ADAM_BURST = 3000, 100
 
 
 def train_network(session: Session, task: Task, splits: Mapping[str, Sequence[Record]]) -> Outcome:
@@ -37,14 +37,17 @@ def train_network(session: Session, task: Task, splits: Mapping[str, Sequence[Re
 
     best = _Best(session, lambda parameters: sum(trial.error(machine, parameters) for trial in trials), parameters)
     is_large = machine.size > _LARGEST_FOR_GAUSS_NEWTON and "optimizer" not in session.settings.model_fields_set
-    if is_large or session.settings.optimizer == "adam":
+    by_adam = is_large or session.settings.optimizer == "adam"
+    rows = length * (len(task.outputs) * bool(records) + len(task.dynamics.rates))
+    if (settings.batch or GROUP) * rows * (_ADAM_BURST if by_adam else machine.size) > 4 * JACOBIAN_ENTRIES:
+        raise ProblemError("recurrent: one step would not fit in memory. Lower `batch`, `window` or `hidden`.")
+    if by_adam:
         best.follow(_adam_rounds(session, objective, batches, parameters, settings.batch or 32, is_large), settle=False)
         return Outcome(machine, best.parameters, None if best.has_settled(1 / 6) else best.stop, fresh)
 
-    rows = length * (len(task.outputs) * bool(records) + len(task.dynamics.rates))
     wanted = max(16 * machine.size / rows, sum(len(record.inputs) for record in records) / length / 4, 48)
     # What is left when small batches settle is largely their own noise, so larger ones follow.
-    sizes = {GROUP * int(1 + min(n * wanted, _JACOBIAN_ENTRIES / (rows * machine.size)) // GROUP) for n in (1, 4)}
+    sizes = {GROUP * int(1 + min(n * wanted, JACOBIAN_ENTRIES / (rows * machine.size)) // GROUP) for n in (1, 4)}
     stop: Stop | None = None
     for index, windows in enumerate([settings.batch] if settings.batch else sorted(sizes)):
         if not index or (best.error > 10 * session.settings.tolerance and not session.is_over):
@@ -133,7 +136,7 @@ def _adam_rounds(
 ) -> Iterator[Array]:
     from nablafit.optimize.descent import Descent, Recipe
 
-    settings, burst = session.settings, 100
+    settings, burst = session.settings, _ADAM_BURST
     steps = settings.steps or _ADAM_STEPS
     schedule = "flat-cosine" if is_chosen_for_user else settings.schedule
     recipe = Recipe("adam", settings.learning_rate, schedule, steps, settings.patience or steps, settings.min_delta)

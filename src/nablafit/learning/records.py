@@ -9,6 +9,8 @@ from nablafit.arrays import Array
 from nablafit.problem.driven import Record, Task
 from nablafit.recurrent.machine import AbstractMachine
 
+JACOBIAN_ENTRIES = 3e7
+"""The most numbers in one Jacobian over windows, when the product chooses how many windows there are."""
 _HELD_OUT = 0.15
 
 

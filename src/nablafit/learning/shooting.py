@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nablafit.arrays import Array
-from nablafit.learning.records import Reel, spreads_of, units_of
+from nablafit.learning.records import JACOBIAN_ENTRIES, Reel, spreads_of, units_of
 from nablafit.problem.driven import Record, Task
 from nablafit.recurrent.grey import GreyBox, Shooting
 from nablafit.recurrent.unknowns import Unknowns
@@ -14,7 +14,6 @@ from nablafit.training.session import Session
 
 _SHORTEST, _LONGEST, _LENGTHENING = 8, 1024, 6
 _SHORT_WINDOWS = 1000
-_JACOBIAN_ENTRIES = 3e7
 
 
 @dataclass(frozen=True)
@@ -56,12 +55,8 @@ class Fitter:
 
     def descend(self, fit: Fit, steps: int, settled: float) -> Fit:
         size = fit.shooting.is_measured.size
-        return replace(
-            fit,
-            variables=fit.shooting.fit(
-                fit.shooting.revived(fit.variables), steps, settled, lambda rows: self._watch(size, rows)
-            ),
-        )
+        start = fit.shooting.revived(fit.variables)
+        return replace(fit, variables=fit.shooting.fit(start, steps, settled, lambda rows: self._watch(size, rows)))
 
     def runs(self, fit: Fit) -> tuple[Array, Array]:
         """The states and the inputs at the windows' samples, as (sample, component)."""
@@ -79,7 +74,7 @@ class Fitter:
         is_last = length == self.longest
         starts = self._reel.starts((is_last and self._settings.stride) or length, min(length, _SHORTEST))
         columns = len(box.outputs) * (box.estimates.size + len(box.typical) + 64 * len(box.estimates.guesses))
-        most = self._settings.batch or max(1, int(_JACOBIAN_ENTRIES / (length * columns)))
+        most = self._settings.batch or max(1, int(JACOBIAN_ENTRIES / (length * columns)))
         starts = starts[:: -(-len(starts) // (most if is_last else min(most, _SHORT_WINDOWS)))]
         drive, measured = self._reel.cut(starts, length)
         if earlier is None:
