@@ -57,7 +57,7 @@ class Problem:
     def is_driven(self) -> bool:
         """Whether this is a problem for `learn`. Any other is one for `solve`."""
         spec = self.spec
-        return not spec.domain or bool(spec.inputs or spec.unknowns or spec.data or spec.recurrent.model_fields_set)
+        return not spec.domain or bool(spec.inputs or spec.unknowns or spec.data)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Problem":
