@@ -37,14 +37,34 @@ NoReport = Annotated[bool, typer.Option("--no-report", help="Leave out the plot.
 @app.command()
 def check(file: ProblemFile) -> None:
     """Validate a problem and print it as understood."""
-    from nablafit.problem.driven import task_of
+    problem = nablafit.Problem.load(file)
+    with located(str(file)):
+        suits = _verbs(problem)
+    print(problem, *(f"suits: nablafit {verb}" for verb in suits), sep="\n")
 
-    problem, suits = nablafit.Problem.load(file), "solve"
-    if problem.is_driven:
-        with located(str(file)):
-            task = task_of(problem)
-        suits = f"learn (cell {task.cell}, dt {task.dt:.8g}, state {', '.join(task.dynamics.state_names)})"
-    print(f"{problem}\nsuits: nablafit {suits}")
+
+def _verbs(problem: "nablafit.Problem") -> list[str]:
+    """The commands that take a problem. If none does, the likeliest one's refusal is raised."""
+    from nablafit.problem.driven import task_of
+    from nablafit.problem.posed import pose
+
+    def learn() -> str:
+        task = task_of(problem)
+        return f"learn (cell {task.cell}, dt {task.dt:.8g}, state {', '.join(task.dynamics.state_names)})"
+
+    def solve() -> str:
+        pose(problem)
+        return "solve"
+
+    verbs, refusals = [], []
+    for verb in (solve, learn) if problem.spec.domain else (learn,):
+        try:
+            verbs.append(verb())
+        except nablafit.ProblemError as error:
+            refusals.append(error)
+    if not verbs:
+        raise refusals[0]
+    return verbs
 
 
 @app.command()
@@ -103,6 +123,7 @@ def predict(
         list[str] | None, typer.Option(help="An expression to print in place of the fields. Repeatable.")
     ] = None,
     state: Annotated[str | None, typer.Option(help='The starting state of a `learn` run, as in "x=1,x\'=0".')] = None,
+    stderr: Annotated[bool, typer.Option("--stderr", help="For a fit to data, add each column's standard error.")] = False,
 ) -> None:
     """Print a run's fields for each row of a file, as CSV."""
     from nablafit.data.files import read_columns
@@ -110,12 +131,17 @@ def predict(
 
     result = nablafit.load(run)
     if result.verb == "learn":
+        if stderr:
+            raise nablafit.ProblemError("--stderr: a `learn` run has no bands. Leave the option out.")
         columns = read_columns(file, result.machine.dynamics.inputs, ("t", "dt", *result.machine.outputs))
         start = None if state is None else _read_state(state)
         with located(str(file)):
             found = result.predict(columns, of, start)
     elif state is None:
-        found = result.predict(read_columns(file, result.axes_needed(of) or result.problem.domain.axes), of)
+        columns = read_columns(file, (), result.columns())
+        with located(str(file)):
+            found = result.predict(columns, of)
+            found |= {f"{name} stderr": own for name, own in result.stderr(columns, of).items()} if stderr else {}
     else:
         raise nablafit.ProblemError("--state: a `solve` run starts from its own conditions. Leave the option out.")
     if result.status != "converged":
@@ -138,7 +164,7 @@ def example(name: Annotated[str | None, typer.Argument(help="The example to copy
             print(f"{known:<20}{title}")
     else:
         path = examples.copy(name, Path())
-        print(f"Wrote {path}. Next: nablafit {'learn' if nablafit.Problem.load(path).is_driven else 'solve'} {path}")
+        print(f"Wrote {path}. Next: nablafit {_verbs(nablafit.Problem.load(path))[0].split()[0]} {path}")
 
 
 def main() -> None:

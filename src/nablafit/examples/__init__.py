@@ -22,7 +22,9 @@ def copy(name: str, folder: Path) -> Path:
     if name not in texts:
         fix = nearest(name, texts, f"The examples are {', '.join(texts)}.")
         raise ProblemError(f"there is no example `{shorten(name, 40)}`. {fix}")
-    names = [f"{name}.toml", *(entry["file"] for entry in tomllib.loads(texts[name]).get("data", ()))]
+    keys = tomllib.loads(texts[name])
+    entries = [*keys.get("data", ()), *keys.get("inputs", {}).values()]
+    names = [f"{name}.toml", *(entry["file"] for entry in entries if "file" in entry)]
     files = {folder / own: resources.files(__name__).joinpath(own).read_bytes() for own in names}
     try:
         for path, content in files.items():

@@ -57,7 +57,7 @@ class _Path:
         box, samples = fit.box, dict[str, list[Array]]()
         for call in sorted({call for rate in box.dynamics.rates for call in rate.atoms(UnknownFunction)}, key=str):
             arguments = Expressions(box.dynamics, call.args, np)(states.T, inputs.T, box.unknowns(np, fit.parameters))
-            samples.setdefault(call.func.__name__, []).append(arguments.T)
+            samples.setdefault(call.unknown, []).append(arguments.T)
         bumps = {name: Bumps.covering(np.concatenate(parts)) for name, parts in samples.items()}
         self._plain, self._box = fit, replace(box, estimates=replace(box.estimates, bumps=bumps))
         self._start = fitter.changed(fit, self._box)

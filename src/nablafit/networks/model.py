@@ -1,17 +1,33 @@
-"""A trained model: networks for consecutive time windows."""
+"""A trained model: networks for consecutive time windows, and the unknowns that go with them."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from nablafit.arrays import Array, Points, count, take
 from nablafit.geometry.box import Box
-from nablafit.networks.network import Networks, owner
-from nablafit.notation.formula import evaluate, locate
-from nablafit.notation.symbols import Expr, FieldValue, field_values
+from nablafit.networks.estimates import Estimates
+from nablafit.networks.network import Networks, owner, spans
+from nablafit.notation.algebra import slope
+from nablafit.notation.formula import Inputs, evaluate, locate
+from nablafit.notation.signals import Signal, with_signals
+from nablafit.notation.symbols import Expr, FieldValue, UnknownFunction, field_values, unknowns_in
+
+_CHUNK = 8192
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
+class Deviations:
+    """Independent moves of one standard deviation each. Their squares add up to the variance of anything."""
+
+    windows: tuple[Array, ...]
+    """As (move, tangent term, weight)."""
+    unknowns: Array
+    """As (move, entry of the estimates' vector)."""
+
+
+@dataclass(frozen=True, eq=False)
 class Model:
     domain: Box
     """Where the model has an answer. This ends early if marching did."""
@@ -20,20 +36,72 @@ class Model:
     """The axis along which the windows follow each other."""
     joints: tuple[float, ...] = ()
     """Where each window but the first starts."""
+    estimates: Estimates = field(default_factory=Estimates)
+    signals: Mapping[str, Signal] = field(default_factory=dict)
+    deviations: Deviations | None = None
 
     def evaluate(self, expression: Expr, points: Points) -> Array:
-        """Any expression of the fields. It is NaN where it needs a field outside the domain."""
-        values = {value: self._value(value, locate(value, points), count(points)) for value in field_values(expression)}
-        missing = np.any([np.isnan(found) for found in values.values()], axis=0)
-        return np.where(missing, np.nan, evaluate(expression, points, values))
+        """Any expression. It is NaN where it needs something that the model does not cover."""
+        expression = self._written(expression)
+        values, is_missing = self._inputs(expression, points)
+        return np.where(is_missing, np.nan, evaluate(expression, points, values))
+
+    def stderr(self, expression: Expr, points: Points) -> Array:
+        """The standard error that the noise of the measurements leaves in an expression."""
+        assert self.deviations
+        expression, found = self._written(expression), np.empty(count(points))
+        rises = {node: slope(expression, node) for node in (*field_values(expression), *unknowns_in(expression))}
+        for start in range(0, len(found), _CHUNK):
+            rows = slice(start, start + _CHUNK)
+            part = take(points, rows)
+            values, is_missing = self._inputs(expression, part)
+            slopes = {node: evaluate(rise, part, values) for node, rise in rises.items()}
+            moved = np.zeros((len(self.deviations.unknowns), count(part)))
+            for value in field_values(expression):
+                moved += slopes.pop(value) * self._moved(value, locate(value, part), count(part))
+            gradient = np.zeros((len(self.estimates.vector), count(part)))
+            self.estimates.gradient(slopes, part, values, gradient)
+            moved += self.deviations.unknowns @ gradient
+            found[rows] = np.where(is_missing, np.nan, np.linalg.norm(moved, axis=0))
+        return found
+
+    def _written(self, expression: Expr) -> Expr:
+        return self.estimates.expanded(with_signals(expression, self.signals))
+
+    def _inputs(self, expression: Expr, points: Points) -> tuple[Inputs, Array]:
+        """What the expression needs, and where some of that is missing."""
+        values = {
+            value: self._value(value, locate(value, points), count(points))
+            for value in field_values(expression)
+        }
+        inputs = {**values, **self.estimates.given}
+        missing = [np.zeros(count(points), bool), *(np.isnan(found) for found in values.values())]
+        for call in expression.atoms(UnknownFunction):
+            arguments = [evaluate(argument, points, inputs) for argument in call.args]
+            missing.append(~self.estimates.functions[call.unknown].covers(arguments))
+        return inputs, np.any(missing, axis=0)
 
     def _value(self, value: FieldValue, points: Points, size: int) -> Array:
         found = np.full(size, np.nan)
+        for window, rows, own in self._by_window(points):
+            found[rows] = owner(self.windows[window], value.field).derivative(value.field, value.orders, own)
+        return found
+
+    def _moved(self, value: FieldValue, points: Points, size: int) -> Array:
+        assert self.deviations
+        found = np.zeros((len(self.deviations.unknowns), size))
+        for window, rows, own in self._by_window(points):
+            networks = self.windows[window]
+            network = owner(networks, value.field)
+            moves = self.deviations.windows[window][..., spans(networks)[networks.index(network)]]
+            found[:, rows] = network.deviations(value.field, value.orders, own, moves)
+        return found
+
+    def _by_window(self, points: Points) -> Iterator[tuple[int, Array, Points]]:
+        """Each window's number, with the rows and the points that lie in it."""
         rows = np.flatnonzero(self.domain.contains(points))
         windows = np.searchsorted(self.joints, points[self.axis][rows]) if self.axis else np.zeros(len(rows), int)
         order = np.argsort(windows, kind="stable")
         used, starts = np.unique(windows[order], return_index=True)
         for window, chosen in zip(used, np.split(rows[order], starts[1:]), strict=False):
-            network = owner(self.windows[window], value.field)
-            found[chosen] = network.derivative(value.field, value.orders, self.domain.clip(take(points, chosen)))
-        return found
+            yield window, chosen, self.domain.clip(take(points, chosen))

@@ -57,6 +57,19 @@ class Network:
                 values[part] += self.perceptron.tangent(np, channels, *tangent, inputs)[output, -1]
         return self.scales[output] * values + (0 if any(orders) else self.offsets[output])
 
+    def deviations(self, field: Field, orders: Orders, points: Points, moves: Array) -> Array:
+        """What that derivative gains, as (move, point), from moves of the tangent terms given as (move, term, weight)."""
+        channels, output = channels_for([orders]), self.fields.index(field)
+        found = np.zeros((len(moves), count(points)))
+        for start in range(0, count(points), _CHUNK):
+            part = slice(start, start + _CHUNK)
+            inputs = self.inputs(channels, take(points, part))
+            cotangents = np.zeros((len(self.fields), *inputs.shape[1:]))
+            cotangents[output, -1] = self.scales[output]
+            for (base, _), move in zip(self.tangents, moves.swapaxes(0, 1), strict=True):
+                found[:, part] += move @ np.concatenate(self.perceptron.gradients(np, channels, base, inputs, cotangents))
+        return found
+
     def rescaled(self, offsets: Mapping[Field, float], scales: Mapping[Field, float]) -> "Network":
         """The same functions, less any tangent terms, under other offsets and scales."""
         new_offsets, new_scales = (np.array([table[field] for field in self.fields]) for table in (offsets, scales))

@@ -7,8 +7,8 @@ import sympy
 from nablafit.notation.symbols import Expr, Field, FieldValue, field_values, symbol
 
 
-def slope(expression: Expr, value: FieldValue) -> Expr:
-    """The derivative with respect to one field value, with the others held fixed."""
+def slope(expression: Expr, value: Expr) -> Expr:
+    """The derivative with respect to one field value or unknown, with the others held fixed."""
     variable = sympy.Dummy(real=True)
     return expression.xreplace({value: variable}).diff(variable).xreplace({variable: value})
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from nablafit.errors import ProblemError
 from nablafit.notation.functions import Sign, Where
-from nablafit.notation.symbols import HIGHEST_ORDER, Expr, UnknownFunction, axes_in, field_values, normal, symbol
+from nablafit.notation.symbols import HIGHEST_ORDER, Expr, axes_in, field_values, normal, symbol
 
 Value = NDArray[Any]
 Space = Sequence[str]
@@ -56,8 +56,6 @@ def partial(value: Value, axis: str) -> Value:
             raise ProblemError(
                 f"this differentiates across a jump along {axis}. Smooth the jump, as with tanh(({axis} - a)/width)."
             )
-        if any(axis in axes_in(function) for function in expression.atoms(UnknownFunction)):
-            raise ProblemError("this differentiates an unknown function. Make its derivative the unknown.")
         derivative = expression.diff(symbol(axis))
         check_size(derivative)
         check_order(max((sum(found.orders) for found in field_values(derivative)), default=0))

@@ -4,16 +4,18 @@ import functools
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 import sympy
 
 from nablafit.arrays import AnyArray, Array, Points, count
 from nablafit.notation.functions import array_function
+from nablafit.notation.signals import SignalValue
 from nablafit.notation.symbols import Expr, FieldValue, UnknownFunction, symbol
 
-Inputs = Mapping[str | FieldValue, AnyArray]
-"""Arrays by axis name and by field value."""
+Inputs = Mapping[Any, AnyArray]
+"""Arrays by axis name and by field value, and unknowns by name: a number, or a function that takes `orders`."""
 
 
 class Formula:
@@ -49,9 +51,11 @@ class Formula:
             self._inputs.append((slot, node.name))
         elif isinstance(node, UnknownFunction):
             # The caller supplies the function itself as an input.
-            parts = (symbol(node.func.__name__), *node.args)
-            arguments = [self._slot(part) for part in parts]
-            self._steps.append((slot, operator.call, arguments))
+            arguments = [self._slot(part) for part in (symbol(node.unknown), *node.args)]
+            call = functools.partial(operator.call, orders=node.orders) if any(node.orders) else operator.call
+            self._steps.append((slot, call, arguments))
+        elif isinstance(node, SignalValue):
+            self._steps.append((slot, functools.partial(node.signal, self._xp, node.order), [self._slot(*node.args)]))
         elif node.is_Atom:
             self._numbers[slot] = np.float64(node) if node.is_extended_real else np.float64("nan")
         elif node.is_Pow and node.exp.is_Integer:
@@ -80,10 +84,9 @@ def formula(*expressions: Expr) -> Formula:
     return Formula(expressions)
 
 
-def evaluate(expression: Expr, points: Points, fields: Mapping[FieldValue, Array] | None = None) -> Array:
-    """An expression's value at each of the points, given the values of the fields in it."""
-    inputs: dict[str | FieldValue, Array] = dict((*points.items(), *(fields or {}).items()))
-    return np.broadcast_to(formula(expression)(inputs)[0], count(points))
+def evaluate(expression: Expr, points: Points, fields: Inputs | None = None) -> Array:
+    """An expression's value at each of the points, given the fields and unknowns in it."""
+    return np.broadcast_to(formula(expression)({**points, **(fields or {})})[0], count(points))
 
 
 def locate(value: FieldValue, points: Points) -> Points:

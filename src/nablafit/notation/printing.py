@@ -5,7 +5,7 @@ from typing import Any
 from sympy.printing.str import StrPrinter
 
 from nablafit.notation.functions import AtMost, Below, Both, Either, Larger, Magnitude, Same, Sign, Smaller, Where
-from nablafit.notation.symbols import Expr, FieldValue, symbol
+from nablafit.notation.symbols import Expr, FieldValue, UnknownFunction, symbol
 
 _INFIX = {Below: "<", AtMost: "<=", Same: "==", Both: "and", Either: "or"}
 _NAMES = {Where: "where", Sign: "sign", Magnitude: "abs", Smaller: "min", Larger: "max"}
@@ -23,6 +23,10 @@ class _Printer(StrPrinter):
         if node.func in _INFIX:
             joined = f" {_INFIX[node.func]} ".join(arguments)
             return f"({joined})" if node.func is Either else joined
+        if isinstance(node, UnknownFunction):
+            along = "".join(f"_{argument}" * order for argument, order in zip(arguments, node.orders, strict=True))
+            marks = "'" * node.orders[0] if len(arguments) == 1 else along
+            return f"{node.unknown}{marks}({', '.join(arguments)})"
         if not isinstance(node, FieldValue):
             return f"{_NAMES.get(node.func, node.func.__name__)}({', '.join(arguments)})"
         axes = node.field.axes
@@ -31,7 +35,8 @@ class _Printer(StrPrinter):
         return name if node.args == tuple(map(symbol, axes)) else f"{name}({', '.join(arguments)})"
 
     def _print(self, node: Any, **settings: Any) -> str:
-        return self._print_Function(node) if isinstance(node, FieldValue) else super()._print(node, **settings)
+        is_ours = isinstance(node, FieldValue | UnknownFunction)
+        return self._print_Function(node) if is_ours else super()._print(node, **settings)
 
 
 def show(expression: Expr) -> str:

@@ -14,7 +14,7 @@ from nablafit.notation.calculus import ALGEBRA, SPACE_OPERATORS, Value, each, ki
 from nablafit.notation.formula import Formula
 from nablafit.notation.functions import FUNCTIONS, AtMost, Below, Both, Either, Same, Test, Where
 from nablafit.notation.names import Names
-from nablafit.notation.symbols import Expr, FieldValue, Unknown, axes_in, field_values, number, symbol, unknown_function
+from nablafit.notation.symbols import Expr, FieldValue, Unknown, axes_in, field_values, number, symbol, unknown_function, unknowns_in
 from nablafit.notation.syntax import SUPERSCRIPTS, Node, parse
 
 _PLAIN_DIGITS = str.maketrans(f"⁻{SUPERSCRIPTS}", "-0123456789")
@@ -177,7 +177,7 @@ class Reader:
         if name in names.signals:
             return value_of(names.signals[name].value())
         if arguments := names.unknowns.get(name):
-            return value_of(unknown_function(name)(*map(self.scalar, arguments)))
+            return value_of(unknown_function(name, (0,) * len(arguments))(*map(self.scalar, arguments)))
         if name in names.unknowns:
             return value_of(Unknown(name, real=True))
         if name in names.vectors:
@@ -221,8 +221,10 @@ class Reader:
         name, names = str(name), self.names
         if declared := names.unknowns.get(name):
             _check_count(name, arguments, len(declared))
-            function = each(unknown_function(name), *map(self._quantity, arguments))
-            return self._primed(function, primes) if primes else function
+            if primes and len(declared) > 1:
+                raise ProblemError("a prime needs a function of one argument. Use `diff`.")
+            calculus.check_order(len(primes or ""))
+            return each(unknown_function(name, (len(primes or ""),) * len(declared)), *map(self._quantity, arguments))
         if name in names.signals or name in names.vectors or names.derivative_readings(name):
             at = tuple(_scalar(self._quantity(argument)) for argument in arguments)
             return each(lambda value: self._placed(value, at), self._read_name(name, primes))
@@ -271,7 +273,10 @@ class Reader:
         if field_values(*at):
             raise ProblemError(f"an argument of {value.field} holds a field. For a product, write `*` before `(`.")
         placed = value.field.value(value.orders, at)
-        self._usage.placed.add(placed)
+        if not value.field.is_input:
+            if unknowns_in(*at):
+                raise ProblemError(f"an argument of {value.field} holds an unknown. Give the place as a number.")
+            self._usage.placed.add(placed)
         return placed
 
 

@@ -32,17 +32,31 @@ class Unknown(sympy.Symbol):
 
 
 class UnknownFunction(sympy.Function):
-    """A function to be estimated. Each has a subclass of its own name."""
+    """One derivative of a function that is to be estimated, at the node's arguments."""
 
+    unknown: ClassVar[str]
+    orders: ClassVar[Orders]
     is_real = True
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return unknown_function(self.unknown, _raised(self.orders, argindex))(*self.args)
 
     def _eval_evalf(self, prec: int) -> None:
         """Stops SymPy from looking the class's name up in mpmath."""
 
 
 @functools.cache
-def unknown_function(name: str) -> Any:
-    return type(name, (UnknownFunction,), {})
+def unknown_function(name: str, orders: Orders) -> Any:
+    return type(f"{name}{orders}", (UnknownFunction,), {"unknown": name, "orders": orders})
+
+
+def unknowns_in(*expressions: Expr) -> list[Expr]:
+    """The unknown numbers and the values of unknown functions, in an order that is the same in every process."""
+    return sorted({node for expression in expressions for node in expression.atoms(Unknown, UnknownFunction)}, key=str)
+
+
+def _raised(orders: Orders, argindex: int) -> Orders:
+    return tuple(order + (index == argindex - 1) for index, order in enumerate(orders))
 
 
 def number(value: float) -> Expr:
@@ -54,10 +68,11 @@ def number(value: float) -> Expr:
 
 @dataclass(frozen=True)
 class Field:
-    """A function to be found."""
+    """A function to be found, or else an input."""
 
     name: str
     axes: tuple[str, ...]
+    is_input: bool = False
 
     def __str__(self) -> str:
         return f"{self.name}({', '.join(self.axes)})"
@@ -81,8 +96,7 @@ class FieldValue(sympy.Function):
     is_real = True
 
     def fdiff(self, argindex: int = 1) -> Expr:
-        raised = tuple(order + (index == argindex - 1) for index, order in enumerate(self.orders))
-        return self.field.value(raised, self.args)
+        return self.field.value(_raised(self.orders, argindex), self.args)
 
     def _eval_evalf(self, prec: int) -> None:
         """Stops SymPy from looking the class's name up in mpmath."""

@@ -40,19 +40,22 @@ class Step:
 
 
 @np.errstate(all="ignore")
-def step(problem: LeastSquares, parameters: Array, damping: float) -> Step:
-    """One step that lowers the sum of squares. If there is none, the parameters come back as they were."""
+def step(problem: LeastSquares, parameters: Array, damping: float, enough: float = 0.0) -> Step:
+    """One step that lowers the sum of squares. If none promises to by `enough`, the parameters come back as they were."""
     residuals, solver = problem.linearize(parameters)
     loss = residuals @ residuals
     while damping < _MOST_DAMPING:
         if solver.factor(damping):
             velocity = solver.solve(-residuals)
             linear = solver.apply(velocity)
+            promised = loss - (residuals + linear) @ (residuals + linear)
+            if enough and promised < enough:
+                return Step(parameters, residuals, damping)
             # The second derivative along the step, by a finite difference, bends the step along the valley.
             bend = (problem.residuals(parameters + _PROBE * velocity) - residuals - _PROBE * linear) / _PROBE**2
             trial = parameters + velocity - solver.solve(bend)
             found = problem.residuals(trial)
-            gained = (loss - found @ found) / (loss - (residuals + linear) @ (residuals + linear))
+            gained = (loss - found @ found) / promised
             if found @ found < loss:
                 factor = 0.2 if gained > 0.8 else 0.7 if gained > 0.4 else 1.5
                 return Step(trial, found, max(damping * factor, _LEAST_DAMPING))

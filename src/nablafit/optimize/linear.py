@@ -66,6 +66,16 @@ def gram(matrix: Array) -> Array:
     return total
 
 
+def product(left: Array, right: Array) -> Array:
+    """`left @ right`, with the rows shared among the cores if it is large."""
+    threads = int(min(_CORES, len(left) * right.size / _WORK_PER_THREAD))
+    if threads < 2:
+        return left @ right
+    first, *rest = np.array_split(left, threads)
+    others = [_pool().submit(np.matmul, part, right) for part in rest]
+    return np.concatenate([first @ right, *(other.result() for other in others)])
+
+
 class DampedSolver:
     """Minimises |J x - b|^2 + damping |x|^2 for any b, through the smaller of J's two Gram matrices.
 

@@ -11,8 +11,8 @@ from nablafit.errors import ProblemError, located, nearest, shorten
 from nablafit.notation.algebra import slope, solved
 from nablafit.notation.printing import show
 from nablafit.notation.reader import Reader
-from nablafit.notation.symbols import Expr, FieldValue, axes_in, field_values, symbol
-from nablafit.problem.measurements import Table, check_complete, sampling_step
+from nablafit.notation.symbols import Expr, FieldValue, UnknownFunction, axes_in, field_values, symbol
+from nablafit.problem.measurements import Table, check_complete, sampling_step, share_of
 from nablafit.problem.problem import Problem
 
 _WARMUP = 20
@@ -60,10 +60,18 @@ def dynamics_of(problem: Problem) -> Dynamics:
     spec, fields = problem.spec, problem.fields
     if any(own.axes != ("t",) for own in fields):
         raise ProblemError('fields: `learn` takes functions of time alone, such as "x(t)".')
-    if spec.conditions or spec.reference or spec.periodic:
-        key = "conditions" if spec.conditions else "reference" if spec.reference else "periodic"
+    for key in (key for key in ("conditions", "reference", "periodic", "guess") if getattr(spec, key)):
         raise ProblemError(f"`learn` does not use `{key}`: its model starts from any state. Remove the key.")
+    if any(own.file or own.table is not None for own in spec.inputs.values()):
+        raise ProblemError("inputs: `learn` reads its inputs from the columns of the data. Remove `file`.")
+    if any(entry.weight for entry in spec.data):
+        raise ProblemError("data: `learn` takes no `weight` here. Give `noise`, or `weights` under [recurrent].")
+    for name, known in spec.unknowns.items():
+        if "(" in name and known.is_bounded:
+            raise ProblemError(f"unknowns.{name}: in `learn` a function takes no bounds. Write exp(f) or max(f, 0).")
     residuals = [term.residual for term in problem.terms]
+    if any(any(call.orders) for residual in residuals for call in residual.atoms(UnknownFunction)):
+        raise ProblemError("equations: `learn` cannot differentiate an unknown function. Fit its derivative instead.")
     if not residuals:
         return Dynamics(problem, tuple(own.value() for own in fields), {})
     if len(residuals) != len(fields):
@@ -142,7 +150,12 @@ def task_of(problem: Problem) -> Task:
     warmup = spec.recurrent.warmup or (1 if is_complete else _WARMUP)
     if len(outputs) * warmup < len(dynamics.states):
         raise ProblemError(f"recurrent.warmup: {warmup} sample(s) cannot fix the state. Raise it.")
-    noise = {key: value for table in tables for key, value in table.noise.items()}
+    noise = {
+        key: share_of(value) * float(np.sqrt(np.nanmean(table.columns[key] ** 2))) if isinstance(value, str) else value
+        for table in tables
+        for key, value in table.noise.items()
+        if value
+    }
     task = Task(dynamics, cell, _step(problem), warmup, outputs, noise, _records(tables, dynamics, outputs, warmup))
     if not task.records.get("train") and not task.generates:
         raise ProblemError(
@@ -175,7 +188,7 @@ def _records(
     for table in tables:
         with located(table.name):
             check_complete(table.columns, dynamics.inputs, table.first_row)
-            length = len(next(iter(table.columns.values())))
+            length = table.length
             inputs, measured = (
                 np.array([table.columns.get(name, np.full(length, np.nan)) for name in names]).reshape(-1, length).T
                 for names in (dynamics.inputs, outputs)

@@ -2,8 +2,8 @@
 
 import os
 import tomllib
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,9 @@ from nablafit.geometry.box import Box
 from nablafit.notation.names import Names, declare_field, declare_unknown
 from nablafit.notation.printing import show
 from nablafit.notation.reader import Reader
-from nablafit.notation.symbols import Field, UnknownFunction
-from nablafit.problem.measurements import Table, read_tables
-from nablafit.problem.reference import Known, read_reference
+from nablafit.notation.symbols import Expr, Field, Unknown, unknowns_in
+from nablafit.problem.measurements import Table, read_data, read_logs
+from nablafit.problem.reference import Known, read_guesses, read_reference
 from nablafit.problem.schema import Spec, Training, validate
 from nablafit.problem.terms import Term, condition_terms, equation_terms
 
@@ -34,7 +34,10 @@ class Problem:
     domain: Box
     terms: tuple[Term, ...]
     reference: Mapping[str, Known]
+    guesses: Mapping[Field, Expr]
     tables: tuple[Table, ...]
+    logs: Mapping[str, tuple[Table, ...]]
+    """The samples of each input that has a file of its own."""
 
     def __init__(self, folder: str | os.PathLike[str] | None = ".", /, **keys: Any) -> None:
         spec, base = validate(keys), None if folder is None else Path(folder)
@@ -48,16 +51,13 @@ class Problem:
             terms = _read_terms(spec, reader, domain)
             _check_unknowns(spec, reader, terms)
             reference = read_reference(spec.reference, reader, domain, base)
+            guesses = read_guesses(spec.guess, reader, domain)
         except RecursionError:
             raise ProblemError("the constants stand in for each other too deeply. Shorten the chain.") from None
-        tables = tuple(_read_data(spec, reader.names, base)) if base else ()
-        vars(self).update(spec=spec, names=reader.names, domain=domain, terms=terms, reference=reference, tables=tables)
-
-    @property
-    def is_driven(self) -> bool:
-        """Whether this is a problem for `learn`. Any other is one for `solve`."""
-        spec = self.spec
-        return not spec.domain or bool(spec.inputs or spec.unknowns or spec.data)
+        logs = dict(read_logs(spec, reader.names, base)) if base else {}
+        tables = tuple(read_data(spec, reader.names, base, logs)) if base else ()
+        vars(self).update(spec=spec, names=reader.names, domain=domain, terms=terms, reference=reference)
+        vars(self).update(guesses=guesses, tables=tables, logs=logs)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Problem":
@@ -99,13 +99,13 @@ class Problem:
         for name, text in self.entries.items():
             lines.append(f"{name}: {shorten(text, 200)}")
             lines += [f"  {_describe(term)}" for term in self.terms if term.name == name]
+        lines += [f"guess {field.name} = {shorten(show(shape), 200)}" for field, shape in self.guesses.items()]
         lines += [f"input {name}, with a {own.hold} hold" for name, own in self.spec.inputs.items()]
         for name, known in self.spec.unknowns.items():
             given = known.model_dump(exclude_none=True)
             lines.append(", ".join([f"unknown {name}", *(f"{key} {value:g}" for key, value in given.items())]))
         for table in self.tables:
-            rows = len(next(iter(table.columns.values())))
-            lines.append(f"{table.use} data {table.name}: {rows} rows of {', '.join(table.columns)}")
+            lines.append(f"{table.use} data {table.name}: {table.length} rows of {', '.join(table.columns)}")
         return "\n".join(lines)
 
     def __repr__(self) -> str:
@@ -143,9 +143,11 @@ def _declare(spec: Spec) -> Names:
         for field in declared:
             _require_known(field.axes, spec.domain or "t", "an axis under [domain]")
     with located("inputs"):
-        inputs = {field.name: field for field in map(declare_field, spec.inputs)}
-        if len(inputs) < len(spec.inputs) or any(field.axes != ("t",) for field in inputs.values()):
-            raise ProblemError('each input is a function of time under a name of its own, such as "u(t)".')
+        inputs = {field.name: replace(field, is_input=True) for field in map(declare_field, spec.inputs)}
+        if len(inputs) < len(spec.inputs) or any(len(field.axes) > 1 for field in inputs.values()):
+            raise ProblemError('each input is a function of one axis under a name of its own, such as "u(t)".')
+        for field in inputs.values():
+            _require_known(field.axes, spec.domain or "t", "an axis under [domain]")
     with located("unknowns"):
         unknowns = dict(map(declare_unknown, spec.unknowns))
         _require_known((declare_unknown(text)[0] for text in spec.unknowns), unknowns, "an unknown")
@@ -202,21 +204,17 @@ def _read_terms(spec: Spec, reader: Reader, domain: Box) -> tuple[Term, ...]:
 
 
 def _check_unknowns(spec: Spec, reader: Reader, terms: Iterable[Term]) -> None:
-    used = {free.name for term in terms for free in term.residual.free_symbols}
-    used |= {call.func.__name__ for term in terms for call in term.residual.atoms(UnknownFunction)}
-    for (name, arguments), known in zip(reader.names.unknowns.items(), spec.unknowns.values(), strict=True):
+    expressions = [term.residual for term in terms]
+    for index, entry in enumerate(spec.data, 1):
+        for text in entry.columns:
+            with located(f'data {index}: columns: "{shorten(text)}"'):
+                expressions.append(reader.scalar(text))
+    used = {node.name if isinstance(node, Unknown) else node.unknown for node in unknowns_in(*expressions)}
+    for name in reader.names.unknowns:
         with located(f"unknowns.{name}"):
-            reader.scalar(name)
+            if len(unknowns_in(reader.scalar(name))) > 1:
+                raise ProblemError("its arguments hold an unknown. Use axes and fields.")
             if name not in used:
                 raise ProblemError("it is in no equation. Use it, or remove it.")
             if not spec.data:
                 raise ProblemError("with no measurements, every value fits. Add [[data]], or make it a constant.")
-            if arguments and (known.min is not None or known.max is not None):
-                raise ProblemError("a function takes no bounds. Bound it in the equation, as in exp(f) or max(f, 0).")
-
-
-def _read_data(spec: Spec, names: Names, folder: Path) -> Iterator[Table]:
-    derivatives = [name + "'" * order for name in names.fields for order in range(4)]
-    for index, entry in enumerate(spec.data, 1):
-        with located(f"data {index}"):
-            yield from read_tables(entry, folder, list(names.inputs), [*derivatives, *names.axes])

@@ -1,4 +1,4 @@
-"""A known answer. It scores and is plotted; training never sees it."""
+"""Fields that the user spells out: a reference, which training never sees, and a guess, which it starts from."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from nablafit.errors import ProblemError, located, nearest
 from nablafit.geometry.box import Box
 from nablafit.notation.formula import evaluate
 from nablafit.notation.reader import Reader
-from nablafit.notation.symbols import Expr, axes_in, field_values
+from nablafit.notation.symbols import Expr, Field, axes_in, field_values, unknowns_in
 
 _SAMPLES = 4001
 
@@ -42,9 +42,20 @@ def read_reference(
     return known
 
 
+def read_guesses(entries: Mapping[str, float | str], reader: Reader, domain: Box) -> dict[Field, Expr]:
+    fields, guesses = reader.names.fields, {}
+    for name, text in entries.items():
+        with located(f"guess.{name}"):
+            if name not in fields:
+                fix = nearest(name, fields, "An unknown's guess goes under [unknowns].")
+                raise ProblemError(f"`{name}` is not a field. {fix}")
+            guesses[fields[name]] = _from_expression(name, text, reader, domain.only(fields[name].axes)).expression
+    return guesses
+
+
 def _from_expression(name: str, text: float | str, reader: Reader, box: Box) -> Known:
     expression = reader.scalar(text)
-    if field_values(expression) or axes_in(expression) - set(box.axes):
+    if field_values(expression) or unknowns_in(expression) or axes_in(expression) - set(box.axes):
         raise ProblemError(f"this is not a formula for {name}. Use only constants and {', '.join(box.axes)}.")
     points = box.grid(_SAMPLES) if len(box.axes) == 1 else box.spread(_SAMPLES, np.random.default_rng(0))
     return _finite_part(points, evaluate(expression, points), expression)

@@ -1,6 +1,9 @@
 """The keys of a problem file, and the messages for keys and values that do not fit them."""
 
-from collections.abc import Mapping
+import math
+import re
+from collections.abc import Callable, Mapping
+from numbers import Real
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -84,8 +87,34 @@ class Estimate(_Table):
             raise ValueError("the guess must lie strictly between min and max")
         return self
 
+    @property
+    def is_bounded(self) -> bool:
+        return self.min is not None or self.max is not None
+
+    def bounded(self, exp: Callable[[Any], Any], parameter: Any) -> Any:
+        """A value inside the bounds for every parameter. Zero gives the guess."""
+        low, high, guess = self.min, self.max, self.guess
+        if low is not None and high is not None:
+            odds = 1.0 if guess is None else (high - guess) / (guess - low)
+            return low + (high - low) / (1 + odds * exp(-parameter))
+        bound, side = (high, -1) if low is None else (low, 1)
+        if bound is not None:
+            return bound + (side if guess is None else guess - bound) * exp(parameter)
+        return (1.0 if guess is None else guess) + parameter * abs(guess or 1.0)
+
+    def scattered(self, by: float) -> float:
+        """The guess, with its distance from a bound or from zero changed by the factor exp(by)."""
+        return float(self.bounded(math.exp, by) if self.is_bounded else self.bounded(math.exp, 0) * math.exp(by))
+
+
+class Step(_Table):
+    step: _Positive
+
 
 class Input(_Table):
+    file: str | None = None
+    table: Any = Field(default=None, exclude=True)
+    columns: dict[str, str | Step] = {}
     hold: Literal["zero", "linear", "cubic"] = "linear"
     amplitude: _Range | None = None
     mean: _Range | None = None
@@ -93,15 +122,25 @@ class Input(_Table):
     signals: Annotated[tuple[Signal, ...], Field(min_length=1)] = get_args(Signal)
 
 
-class Step(_Table):
-    step: _Positive
+def _deviation(value: Any) -> Any:
+    share = re.fullmatch(r"\s*([0-9]*\.?[0-9]+)\s*%\s*", value) if isinstance(value, str) else None
+    if not (float(share[1]) > 0 if share else isinstance(_not_boolean(value), Real) and 0 <= float(value) < math.inf):
+        raise ValueError('write a standard deviation, 0 for exact values, or a share such as "5%"')
+    return value
+
+
+def _deviations(noise: Any) -> Any:
+    if isinstance(noise, Mapping):
+        return {key: _deviation(value) for key, value in noise.items()}
+    return None if noise is None else _deviation(noise)
 
 
 class Data(_Table):
     file: str | None = None
     table: Any = Field(default=None, exclude=True)
     columns: dict[str, str | Step] = {}
-    noise: _Positive | dict[str, _Positive] | None = None
+    noise: Annotated[float | str | dict[str, float | str] | None, BeforeValidator(_deviations)] = None
+    weight: _Positive | dict[str, _Positive] | None = None
     rows: tuple[Annotated[_Whole, Field(ge=0)], _Count] | None = None
     use: Literal["train", "valid", "test"] = "train"
 
@@ -146,6 +185,7 @@ class Spec(_Table):
     constants: dict[str, _Quantity] = {}
     reference: dict[str, _Quantity] = {}
     unknowns: dict[str, Estimate] = {}
+    guess: dict[str, _Quantity] = {}
     inputs: dict[str, Input] = {}
     data: tuple[Data, ...] = ()
     recurrent: Recurrent = Recurrent()
@@ -161,6 +201,7 @@ _SHAPES = {
     "space": 'a list of axes, such as ["x1", "x2"]',
     "domain": "a table with two finite ends for each axis, such as t = [0, 5]",
     "constants": "a finite number, or an expression in quotes",
+    "guess": "an expression in quotes for each field",
     "reference": 'an expression in quotes for each field, or file = "..."',
 }
 
@@ -187,7 +228,7 @@ def validate(keys: Mapping[str, Any]) -> Spec:
 
 def _check_strays(keys: Mapping[str, Any]) -> None:
     """TOML files every key below a table's header under that table."""
-    for table in ("domain", "constants", "reference", "unknowns", "inputs", "data", "recurrent", "training"):
+    for table in ("domain", "constants", "reference", "guess", "unknowns", "inputs", "data", "recurrent", "training"):
         entries = keys.get(table)
         entries = entries[-1] if isinstance(entries, list) and entries else entries
         for key, value in entries.items() if isinstance(entries, Mapping) else ():
@@ -198,7 +239,7 @@ def _check_strays(keys: Mapping[str, Any]) -> None:
 
 def _explain(error: Mapping[str, Any]) -> ProblemError:
     top, *inner = error["loc"]
-    if top in ("domain", "constants", "reference", "vectors"):
+    if top in ("domain", "constants", "reference", "guess", "vectors"):
         inner = inner[:1]
     place = shorten(top + "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in inner))
     if error["type"] == "extra_forbidden":

@@ -25,6 +25,7 @@ from nablafit.notation.symbols import (
     normal,
     number,
     symbol,
+    unknowns_in,
 )
 
 _PROBES = 4096
@@ -64,9 +65,8 @@ class Term:
 
     def given(self) -> tuple[FieldValue, Expr] | None:
         """The term as one field value and its formula, if it says no more than that."""
-        value, *others = self.values
-        formula = None if others else solved(self.residual, value)
-        return None if formula is None else (value, formula)
+        formula = solved(self.residual, *self.values) if len(self.values) == 1 else None
+        return None if formula is None else (self.values[0], formula)
 
 
 def equation_terms(name: str, statement: Statement, weight: float | None, domain: Box) -> list[Term]:
@@ -169,10 +169,10 @@ def _settled(test: Expr) -> Expr:
 
 def _check(residual: Expr, place: Place, domain: Box) -> None:
     values = field_values(residual)
-    if not values and residual.is_finite is not False and residual is not sympy.nan:
+    if not values and not unknowns_in(residual) and residual.is_finite is not False and residual is not sympy.nan:
         raise ProblemError(f"`{show(residual)} = 0` holds no field. Check the names, or remove it.")
     points = place.probe(domain)
-    for value in values:
+    for value in (value for value in values if not value.field.is_input):
         for axis, at in locate(value, points).items():
             if not domain.contains({axis: at}).all():
                 low, high = domain.ranges[axis]

@@ -74,24 +74,13 @@ class Unknowns:
 
     @property
     def is_bounded(self) -> Array:
-        flags = [known.min is not None or known.max is not None for known in self.numbers.values()]
+        flags = [known.is_bounded for known in self.numbers.values()]
         return np.append(flags, np.zeros(self.size - len(flags)))
 
     def values(self, xp: ModuleType, parameters: AnyArray) -> dict[str, Any]:
         """Numbers and callables by name, as a formula takes them."""
-        found = {name: _number(xp, known, parameters[i]) for i, (name, known) in enumerate(self.numbers.items())}
+        found = {name: known.bounded(xp.exp, parameters[i]) for i, (name, known) in enumerate(self.numbers.items())}
         found |= {name: lambda *_, guess=guess: guess for name, guess in self.guesses.items()}
         for name, span in self.spans.items():
             found[name] = functools.partial(self.bumps[name], xp, self.guesses[name], parameters[span])
         return found
-
-
-def _number(xp: ModuleType, known: Estimate, parameter: AnyArray) -> AnyArray:
-    low, high, guess = known.min, known.max, known.guess
-    if low is not None and high is not None:
-        odds = 1.0 if guess is None else (high - guess) / (guess - low)
-        return low + (high - low) / (1 + odds * xp.exp(-parameter))
-    if low is not None or high is not None:
-        bound, side = (low, 1) if low is not None else (high, -1)
-        return bound + (side if guess is None else guess - bound) * xp.exp(parameter)  # type: ignore[operator]
-    return (1.0 if guess is None else guess) + parameter * abs(guess or 1.0)

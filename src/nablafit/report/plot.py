@@ -15,6 +15,9 @@ _STYLES: dict[str, dict[str, Any]] = {
     "solution": {"label": "physics-informed", "linewidth": 2.2},
     "reference": {"label": "exact", "color": "black", "linestyle": (0, (3, 3)), "linewidth": 1.1},
     "measured": {"label": "measured", "color": "black", "linewidth": 0.6},
+    "sample": {"label": "measured", "marker": ".", "linestyle": "none", "markersize": 4, "alpha": 0.6, "zorder": 1},
+    "held out": {"label": "held out", "marker": "x", "linestyle": "none", "markersize": 4, "zorder": 1},
+    "estimate": {"label": "estimate", "linewidth": 2.2},
     "baseline": {"label": "data only", "linestyle": ":", "linewidth": 1.8},
     "given": {"label": "given", "color": "C3", "marker": "o", "linestyle": "none", "zorder": 3},
 }
@@ -28,6 +31,7 @@ class Curve:
     y: Array
     group: int = 0
     label: str = ""
+    stderr: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -83,11 +87,15 @@ def _draw_curves(axes: Axes, panel: Curves) -> None:
     for curve in panel.curves:
         colour = "C1" if is_single and curve.role == "baseline" else f"C{curve.group}"
         style: dict[str, Any] = {"color": colour} | _STYLES[curve.role]
+        style |= {"color": "black"} if is_single and curve.role in ("sample", "held out") else {}
         legend[curve.label or style["label"]] = axes.plot(curve.x, curve.y, **style)[0]
+        if curve.stderr is not None:
+            ends = curve.y - 1.96 * curve.stderr, curve.y + 1.96 * curve.stderr
+            legend["95% band"] = axes.fill_between(curve.x, *ends, color=colour, alpha=0.25, linewidth=0)
     if panel.logarithmic_from:
         axes.set_xscale("symlog", linthresh=panel.logarithmic_from)
         axes.set_xlim(left=0)
-    axes.set_xlabel(panel.axis)
+    axes.set_xlabel(panel.axis, parse_math=False)
     if legend:
         axes.legend(legend.values(), legend.keys(), fontsize="small")
 
@@ -95,7 +103,7 @@ def _draw_curves(axes: Axes, panel: Curves) -> None:
 def _draw_history(axes: Axes, history: Mapping[str, Array]) -> None:
     terms = [name for name in history if name not in ("step", "seconds", "loss")]
     for name in terms if len(terms) <= _MOST_TERMS else ():
-        axes.plot(history["step"], history[name], "." if name == "valid" else "-", linewidth=0.7, label=name)
+        axes.plot(history["step"], history[name], "." if name == "valid" else "-", linewidth=0.7, label=name.replace('$', r'\$'))
     axes.plot(history["step"], history["loss"], color="black", linewidth=1.1, label="total")
     if len(positive := history["loss"][(history["loss"] > 0) & (history["loss"] < np.inf)]):
         axes.set(yscale="log", ylim=(positive.min() / 1e3, max(1, positive.max()) * 10))

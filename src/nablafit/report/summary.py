@@ -13,7 +13,7 @@ def summarize(title: str, record: Mapping[str, Any]) -> str:
         *([title] if title else []),
         f"{record['status']} in {record['seconds']:.1f} s",
         f"  estimated error  {record['estimated_error']:.1e}"
-        + f"  (tolerance {record['tolerance']:.1e})" * ("rmse" not in record),
+        + f"  (tolerance {record['tolerance']:.1e})" * ("train" not in record.get("rmse", ())),
         *(f"  {label:<15}  {record[key]:.1e}" for key, label in _ERRORS.items() if key in record),
         *(f"  {split} RMSE  {_figures(own)}" for split, own in record.get("rmse", {}).items()),
         *(f"  {name} = {_estimate(own)}" for name, own in record.get("unknowns", {}).items()),

@@ -94,15 +94,16 @@ def leading_fields(values: Iterable[FieldValue], held: Container[Field] = ()) ->
 
 
 def first_scaling(
-    blocks: Sequence[Block], box: Box, levels: Mapping[Field, float], radians: Mapping[str, float] | None = None
+    blocks: Sequence[Block], box: Box, levels: Mapping[Field, float], radians: Mapping[str, float] | None = None, samples: Mapping[Field, Array] | None = None
 ) -> Scaling:
     """Offsets and scales before any training: from the conditions, then by balancing terms against each other.
 
     `levels` has an offset for every field, which stands where no condition gives one. `radians` says how far
-    the fields turn over half of each axis, if that is known.
+    the fields turn over half of each axis, if that is known. A field with `samples` of its values follows those.
     """
     fields = list(levels)
-    prescribed = prescribed_means(fields, blocks)
+    prescribed = prescribed_means(fields, blocks) | {own: float(np.mean(at)) for own, at in (samples or {}).items()}
+    seen = {own: 2 * float(np.std(at)) for own, at in (samples or {}).items() if np.ptp(at) > 0}
     offsets = {**levels, **prescribed}
     resting = list(at_rest(blocks, offsets))
     scales, unit = dict.fromkeys(fields, 0.0), Scaling(box, offsets, dict.fromkeys(fields, 1.0))
@@ -112,10 +113,11 @@ def first_scaling(
     for _, load, slopes in resting:
         for own in leading_fields(slopes, prescribed):
             scales[own] = max(scales[own], balancing(load, slopes, own, unit))
+    scales |= seen
     for turn in range(len(fields)):
         natural = natural_scales(((term, slopes) for term, _, slopes in resting), Scaling(box, offsets, scales))
         # Later turns only reach fields that are further down a chain; around a loop the scales would run away.
-        scales |= {own: max(scales[own], 0.3 * natural[own]) for own in fields if not turn or not scales[own]}
+        scales |= {own: max(scales[own], 0.3 * natural[own]) for own in fields if not turn or not scales[own]} | seen
     return Scaling(box, offsets, {own: max(scales[own], 1e-9 * abs(offsets[own])) or 1.0 for own in fields})
 
 

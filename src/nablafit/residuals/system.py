@@ -1,14 +1,15 @@
 """Blocks of residuals over the parameters of some networks: what the optimizer sees."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from nablafit.arrays import AnyArray, Array, Points, count
+from nablafit.networks.estimates import Estimates
 from nablafit.networks.network import Network, Networks, Tangent, parameters_of, spans, tangents_of
 from nablafit.networks.taylor import Channels
-from nablafit.notation.formula import locate
+from nablafit.notation.formula import Inputs, locate
 from nablafit.notation.symbols import Expr, Field, FieldValue
 from nablafit.optimize.linear import DampedSolver
 from nablafit.problem.terms import Term
@@ -75,12 +76,13 @@ class System:
     """Residuals in the order block, term, point. The sum of a term's squares is its weighted mean square.
 
     The weights are set once, at the networks' own parameters. Without `weigh` the residuals are left as they are.
+    `estimates` stand for the unknowns in the terms, and may be replaced at any time.
     """
 
     def __init__(
-        self, networks: Networks, channels: Sequence[Channels], blocks: Sequence[Block], weigh: Weigh | None = None
+        self, networks: Networks, channels: Sequence[Channels], blocks: Sequence[Block], weigh: Weigh | None = None, estimates: Estimates | None = None
     ) -> None:
-        self.networks, self.blocks = networks, blocks
+        self.networks, self.blocks, self.estimates = networks, blocks, estimates or Estimates()
         self.feeds = [Feed(network, own, blocks) for network, own in zip(networks, channels, strict=True)]
         self._forms = [block.form for block in blocks]
         self._spans = spans(networks)
@@ -147,9 +149,8 @@ class System:
         }
 
     def residuals(self, parameters: Array, tangents: Sequence[Tangent] | None = None) -> Array:
-        parts = zip(self._forms, self.blocks, self.values(parameters, tangents), strict=True)
-        rows = [form.residuals(block.points, values).ravel() for form, block, values in parts]
-        return self.weights * np.concatenate(rows)
+        rows = [form.residuals(points, values).ravel() for form, points, values in self._inputs_of(parameters, tangents)]
+        return self.weights * np.concatenate([np.empty(0), *rows])
 
     def linearize(self, parameters: Array) -> tuple[Array, DampedSolver]:
         return self.residuals(parameters), DampedSolver(self.jacobian(parameters, [parameters]))
@@ -174,8 +175,23 @@ class System:
     def slopes(
         self, parameters: Array, tangents: Sequence[Tangent] | None = None
     ) -> list[list[dict[FieldValue, Array]]]:
-        parts = zip(self._forms, self.blocks, self.values(parameters, tangents), strict=True)
-        return [form.slopes(block.points, values) for form, block, values in parts]
+        return [form.slopes(points, values) for form, points, values in self._inputs_of(parameters, tangents)]
+
+    def unknown_jacobian(self, parameters: Array, tangents: Sequence[Tangent] | None = None) -> Array:
+        """With respect to the estimates' vector, as (entry, row)."""
+        matrix, end = np.zeros((len(self.estimates.vector), len(self.weights))), 0
+        for form, points, values in self._inputs_of(parameters, tangents):
+            for slopes in form.unknown_slopes(points, values):
+                self.estimates.gradient(slopes, points, values, matrix[:, end : (end := end + count(points))])
+        matrix *= self.weights
+        return matrix
+
+    def _inputs_of(
+        self, parameters: Array, tangents: Sequence[Tangent] | None
+    ) -> Iterator[tuple[Linearization, Points, Inputs]]:
+        given = self.estimates.given
+        for form, block, values in zip(self._forms, self.blocks, self.values(parameters, tangents), strict=True):
+            yield form, block.points, {**values, **given}
 
     def _inputs_by_row(self, index: int, turn: int) -> list[Array]:
         """A network's inputs at each row's site number `turn`; zeros for a row with fewer sites."""

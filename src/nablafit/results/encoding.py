@@ -1,66 +1,118 @@
 """A model as a JSON description and one flat array of numbers."""
 
-from collections.abc import Mapping
-from dataclasses import asdict
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
 from nablafit.arrays import Array
 from nablafit.geometry.box import Box
+from nablafit.networks.estimates import Estimates
 from nablafit.networks.features import Feature
-from nablafit.networks.model import Model
+from nablafit.networks.model import Deviations, Model
 from nablafit.networks.network import Network, Tangent
 from nablafit.networks.perceptron import Perceptron
+from nablafit.networks.series import Series
+from nablafit.notation.reader import Reader
+from nablafit.notation.signals import Signal
+from nablafit.problem.observations import Observation
 from nablafit.problem.problem import Problem
 
+Entry = Mapping[str, Any]
 
-def encode(model: Model) -> tuple[dict[str, Any], Array]:
-    """The numbers are each network's parameters and then each tangent term's base and direction, window by window."""
-    description = {
+
+class Packer:
+    """Puts arrays one behind the other. In a description, an array is its start and then its shape."""
+
+    def __init__(self) -> None:
+        self._parts, self._end = [np.empty(0)], 0
+
+    def __call__(self, array: Any) -> list[int]:
+        self._parts.append(np.ravel(array))
+        self._end += np.size(array)
+        return [self._end - np.size(array), *np.shape(array)]
+
+    def numbers(self) -> Array:
+        return np.concatenate(self._parts)
+
+
+def _array(numbers: Array, address: Sequence[int]) -> Array:
+    start, *shape = address
+    return numbers[start : start + math.prod(shape)].reshape(shape)
+
+
+def encode_model(model: Model, pack: Packer) -> dict[str, Any]:
+    def network(own: Network) -> dict[str, Any]:
+        return {
+            "fields": [field.name for field in own.fields],
+            "features": [asdict(feature) for feature in own.features],
+            "perceptron": asdict(own.perceptron),
+            "parameters": pack(own.parameters),
+            "offsets": pack(own.offsets),
+            "scales": pack(own.scales),
+            "tangents": pack(own.tangents),
+        }
+
+    moves = model.deviations
+    return {
         "ranges": dict(model.domain.ranges),
         "axis": model.axis,
         "joints": model.joints,
-        "windows": [[_describe(network) for network in window] for window in model.windows],
-    }
-    networks = (network for window in model.windows for network in window)
-    return description, np.concatenate([np.append(network.parameters, network.tangents) for network in networks])
-
-
-def _describe(network: Network) -> dict[str, Any]:
-    return {
-        "fields": [field.name for field in network.fields],
-        "features": [asdict(feature) for feature in network.features],
-        "perceptron": asdict(network.perceptron),
-        "offsets": network.offsets.tolist(),
-        "scales": network.scales.tolist(),
-        "tangents": len(network.tangents),
+        "windows": [[network(own) for own in window] for window in model.windows],
+        "guesses": {name: known.guess for name, known in model.estimates.known.items()},
+        "numbers": dict(model.estimates.numbers),
+        "functions": {
+            name: {"ranges": own.ranges, "periodic": own.periodic, "coefficients": pack(own.coefficients)}
+            for name, own in model.estimates.functions.items()
+        },
+        "signals": {name: [pack(own.knots), pack(own.coefficients)] for name, own in model.signals.items()},
+        "deviations": moves and [pack(own) for own in (*moves.windows, moves.unknowns)],
     }
 
 
-def decode(description: Mapping[str, Any], numbers: Array, problem: Problem) -> Model:
-    used = 0
-
-    def network(entry: Mapping[str, Any]) -> Network:
-        nonlocal used
-        perceptron = Perceptron(**_with_tuples(entry["perceptron"]))
-        size = (1 + 2 * entry["tangents"]) * perceptron.size
-        parameters, *rest = numbers[used : used + size].reshape(1 + 2 * entry["tangents"], perceptron.size)
-        used += size
-        return Network(
+def decode_model(description: Entry, numbers: Array, problem: Problem) -> Model:
+    def network(entry: Entry) -> Network:
+        own = Network(
             fields=tuple(problem.names.fields[name] for name in entry["fields"]),
             features=tuple(Feature(**_with_tuples(feature)) for feature in entry["features"]),
-            perceptron=perceptron,
-            parameters=parameters,
-            offsets=np.array(entry["offsets"], dtype=float),
-            scales=np.array(entry["scales"], dtype=float),
-            tangents=tuple(map(Tangent, rest[::2], rest[1::2])),
+            perceptron=Perceptron(**_with_tuples(entry["perceptron"])),
+            parameters=_array(numbers, entry["parameters"]),
+            offsets=_array(numbers, entry["offsets"]),
+            scales=_array(numbers, entry["scales"]),
         )
+        return replace(own, tangents=tuple(Tangent(*pair) for pair in _array(numbers, entry["tangents"])))
 
-    windows = tuple(tuple(map(network, window)) for window in description["windows"])
-    domain = Box(_with_tuples(description["ranges"]), problem.domain.periodic)
-    return Model(domain, windows, description["axis"], tuple(description["joints"]))
+    def series(entry: Entry) -> Series:
+        ranges = tuple((float(low), float(high)) for low, high in entry["ranges"])
+        return Series(ranges, tuple(entry["periodic"]), _array(numbers, entry["coefficients"]))
+
+    declared = zip(problem.names.unknowns, problem.spec.unknowns.values(), strict=True)
+    known = {name: own.model_copy(update={"guess": description["guesses"][name]}) for name, own in declared}
+    functions = {name: series(entry) for name, entry in description["functions"].items()}
+    moves = [_array(numbers, address) for address in description["deviations"] or ()]
+    return Model(
+        domain=Box(_with_tuples(description["ranges"]), problem.domain.periodic),
+        windows=tuple(tuple(map(network, window)) for window in description["windows"]),
+        axis=description["axis"],
+        joints=tuple(description["joints"]),
+        estimates=Estimates(known, {name: float(value) for name, value in description["numbers"].items()}, functions),
+        signals={name: Signal(_array(numbers, a), _array(numbers, b)) for name, (a, b) in description["signals"].items()},
+        deviations=Deviations(tuple(moves[:-1]), moves[-1]) if moves else None,
+    )
 
 
-def _with_tuples(entry: Mapping[str, Any]) -> dict[str, Any]:
+def encode_observation(own: Observation, pack: Packer) -> dict[str, Any]:
+    plain = {key: getattr(own, key) for key in ("name", "text", "use", "noise", "is_relative")}
+    return plain | {"points": {axis: pack(at) for axis, at in own.points.items()}, "values": pack(own.values)}
+
+
+def decode_observation(entry: Entry, numbers: Array, problem: Problem) -> Observation:
+    points = {axis: _array(numbers, address) for axis, address in entry["points"].items()}
+    arrays = {"points": points, "values": _array(numbers, entry["values"])}
+    return Observation(**{**entry, **arrays}, expression=Reader(problem.names).scalar(entry["text"]))
+
+
+def _with_tuples(entry: Entry) -> dict[str, Any]:
     return {key: tuple(value) if isinstance(value, list) else value for key, value in entry.items()}

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _RECORDED = (
     *("status", "estimated_error", "reference_error", "baseline_error", "tolerance"),
-    *("rmse", "unknowns", "messages", "seconds"),
+    *("rmse", "unknowns", "correlations", "noise", "messages", "seconds"),
 )
 _KINDS = {"solve": ("solution", "Solution"), "learn": ("simulator", "Simulator")}
 
@@ -39,9 +39,12 @@ class Result(abc.ABC):
     baseline_error: float | None = None
     tolerance: float
     rmse: Mapping[str, Mapping[str, float | None]] | None = None
-    """The free-run error in the user's units, by split and output."""
+    """In the user's units, by split and measured quantity. For `learn` it is that of free runs."""
     unknowns: Mapping[str, Mapping[str, Any]] | None = None
     """`value`, `stderr` and `identifiable`, by name."""
+    correlations: Mapping[str, Mapping[str, float]] | None = None
+    noise: Mapping[str, float] | None = None
+    """The standard deviation that the residuals of a fit show, by measured quantity."""
     messages: tuple[str, ...]
     seconds: float
     history: Mapping[str, Array] = field(repr=False)

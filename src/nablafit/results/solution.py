@@ -1,7 +1,7 @@
 """The result of `solve`: a network of the coordinates."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -12,8 +12,9 @@ from nablafit.arrays import Array
 from nablafit.errors import DomainWarning, ProblemError, located, shorten
 from nablafit.networks.model import Model
 from nablafit.notation.reader import Reader
-from nablafit.notation.symbols import Expr, axes_in
-from nablafit.results.encoding import decode, encode
+from nablafit.notation.symbols import Expr, FieldValue, UnknownFunction, axes_in, symbol
+from nablafit.problem.observations import Observation
+from nablafit.results.encoding import Packer, decode_model, decode_observation, encode_model, encode_observation
 from nablafit.results.folder import Contents
 from nablafit.results.result import Result
 
@@ -26,53 +27,90 @@ class Solution(Result):
     verb: ClassVar[str] = "solve"
     model: Model = field(repr=False)
     baseline: Model | None = field(default=None, repr=False)
+    shown: tuple[Observation, ...] = field(default=(), repr=False)
+    """Some of the measurements, for the plot."""
 
     def _expressions(self, of: str | Sequence[str] | None = None) -> dict[str, Expr]:
         """What `predict` evaluates, by column name."""
-        reader, expressions = Reader(self.problem.names), {}
-        for text in [of] if isinstance(of, str) else of or self.problem.names.fields:
+        names, expressions = self.problem.names, {}
+        reader, everything = Reader(names), [*names.fields, *self.model.estimates.functions]
+        for text in [of] if isinstance(of, str) else of or everything:
             with located(f'"{shorten(text)}"'):
                 expressions[text] = reader.scalar(text)
                 if axes_in(expressions[text]) - set(self.problem.domain.axes):
                     raise ProblemError("`normal` and `dn` need a face. Use a derivative like `u_x`.")
         return expressions
 
-    def axes_needed(self, of: str | Sequence[str] | None = None) -> tuple[str, ...]:
-        """The coordinates that `predict` must be given."""
-        return self.problem.domain.only(set().union(*map(axes_in, self._expressions(of).values()))).axes
+    def _arguments(self) -> dict[str, FieldValue]:
+        """The fields and derivatives that unknown functions take, by the column that may give them."""
+        reader = Reader(self.problem.names)
+        texts = (text for arguments in self.problem.names.unknowns.values() for text in arguments)
+        return {text: value for text in texts if isinstance(value := reader.scalar(text), FieldValue)}
+
+    def columns(self) -> tuple[str, ...]:
+        """What `predict` reads of its points."""
+        return (*self.problem.domain.axes, *self._arguments())
 
     def predict(self, points: Mapping[str, ArrayLike], of: str | Sequence[str] | None = None) -> dict[str, Array]:
-        """Each field, or each expression in `of`, at points given by axis name: `predict({"x": xs, "t": 0.5})`.
+        """Each field and unknown function, or each expression in `of`, at points: `predict({"x": xs, "t": 0.5})`.
 
         A DataFrame will do for `points`. The coordinates are broadcast together, and the results have their
-        shape. A point outside the domain gives NaN and a `DomainWarning`.
+        shape. A point outside the domain gives NaN and a `DomainWarning`. An unknown function of a field, such as
+        K(u), is evaluated at the points' `u` if they have one, and else at the predicted field.
         """
-        for axis in self.axes_needed(of):
-            if axis not in points:
-                raise ProblemError(f"the points have no `{axis}`. Give them by name, as in {{'{axis}': values}}.")
-        axes = [axis for axis in self.problem.domain.axes if axis in points]
+        found = self._at(self.model.evaluate, points, of)
+        if missing := int(np.sum(np.any([np.isnan(values) for values in found.values()], axis=0))):
+            ranges = dict(self.model.domain.ranges)
+            for name, series in self.model.estimates.functions.items():
+                ranges |= dict(zip(self.problem.names.unknowns[name], series.ranges, strict=True)) | ranges
+            covered = ", ".join(f"{axis} from {low:.8g} to {high:.8g}" for axis, (low, high) in ranges.items())
+            warnings.warn(f"no value at {missing} point(s); the model covers {covered}", DomainWarning, stacklevel=2)
+        return found
+
+    def stderr(self, points: Mapping[str, ArrayLike], of: str | Sequence[str] | None = None) -> dict[str, Array]:
+        """The standard error of what `predict` returns, from the noise of the measurements."""
+        if self.model.deviations is None:
+            raise ProblemError("this run has no standard errors, which come from fitted data. See `estimated_error`.")
+        return self._at(self.model.stderr, points, of)
+
+    def _at(
+        self, evaluate: Callable[..., Array], points: Mapping[str, ArrayLike], of: str | Sequence[str] | None
+    ) -> dict[str, Array]:
+        present = [name for name in self.columns() if name in points]
         try:
-            arrays = np.broadcast_arrays(*(np.asarray(points[axis], dtype=float) for axis in axes))
+            arrays = np.broadcast_arrays(*(np.asarray(points[name], dtype=float) for name in present))
         except (TypeError, ValueError) as error:
             raise ProblemError(f"the points cannot be used ({error}). Give numbers, in shapes that agree.") from None
-        flat, shape = {axis: array.ravel() for axis, array in zip(axes, arrays, strict=True)}, np.shape(arrays)[1:]
-        found = {name: self.model.evaluate(expression, flat) for name, expression in self._expressions(of).items()}
-        if missing := int(np.sum(np.any([np.isnan(values) for values in found.values()], axis=0))):
-            ranges = ", ".join(f"{axis} from {a:.8g} to {b:.8g}" for axis, (a, b) in self.model.domain.ranges.items())
-            warnings.warn(f"no value at {missing} point(s); the model covers {ranges}", DomainWarning, stacklevel=2)
-        return {name: values.reshape(shape) for name, values in found.items()}
+        flat, shape = {name: array.ravel() for name, array in zip(present, arrays, strict=True)}, np.shape(arrays)[1:]
+        # A column stands in for a field only as the argument of an unknown function.
+        given = {value: symbol(name) for name, value in self._arguments().items() if name in flat}
+        found, lacking = {}, []
+        for name, expression in self._expressions(of).items():
+            expression = expression.xreplace({call: call.xreplace(given) for call in expression.atoms(UnknownFunction)})
+            if absent := sorted(axes_in(expression) - flat.keys()):
+                lacking += absent
+            else:
+                found[name] = evaluate(expression, flat).reshape(shape)
+        if lacking and (of or not found.keys() & self.model.estimates.functions.keys()):
+            raise ProblemError(f"there is no column `{lacking[0]}`. Give the points a value for each axis, by name.")
+        return found
 
     def _panels(self) -> list["Panel"]:
         from nablafit.results.views import panels
 
-        return list(panels(self.problem, self.model, self.baseline))
+        return list(panels(self.problem, self.model, self.baseline, self.shown))
 
     def _encode(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        encoded = {name: encode(model) for name, model in (("model", self.model), ("baseline", self.baseline)) if model}
-        return {name: own[0] for name, own in encoded.items()}, {name: own[1] for name, own in encoded.items()}
+        pack = Packer()
+        description = {
+            "model": encode_model(self.model, pack),
+            "baseline": self.baseline and encode_model(self.baseline, pack),
+            "shown": [encode_observation(own, pack) for own in self.shown],
+        }
+        return description, {"numbers": pack.numbers()}
 
     @classmethod
     def _decode(cls, contents: Contents) -> dict[str, Any]:
-        return {
-            name: decode(own, contents.arrays[name], contents.problem) for name, own in contents.description.items()
-        }
+        description, context = contents.description, (contents.arrays["numbers"], contents.problem)
+        models = {key: description[key] and decode_model(description[key], *context) for key in ("model", "baseline")}
+        return models | {"shown": tuple(decode_observation(entry, *context) for entry in description["shown"])}

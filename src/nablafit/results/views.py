@@ -1,6 +1,6 @@
 """The curves and maps that show a solution."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,35 +8,79 @@ import numpy as np
 from nablafit.arrays import Array, Points, count
 from nablafit.networks.model import Model
 from nablafit.notation.formula import evaluate
-from nablafit.notation.symbols import Field
+from nablafit.notation.symbols import Expr, Field, symbol, unknown_function
+from nablafit.problem.observations import Observation
 from nablafit.problem.problem import Problem
-from nablafit.report.plot import Curve, Curves, Map
+from nablafit.report.plot import Curve, Curves, Map, Panel
 
 _CURVE_POINTS = 400
 _MAP_POINTS = 161
+_MOST_OBSERVATIONS = 9
+Ranges = Mapping[str, tuple[float, float]]
 
 
-def panels(problem: Problem, model: Model, baseline: Model | None) -> Iterator[Curves | Map]:
+def panels(problem: Problem, model: Model, baseline: Model | None, shown: Sequence[Observation]) -> Iterator[Panel]:
     for field in problem.fields:
-        # Space first and time last, so that maps are of space where there is enough of it.
-        axes = sorted(field.axes, key=lambda axis: (axis not in problem.names.space, axis == "t"))
-        if len(axes) == 1:
-            yield _curves(problem, model, baseline, field, axes[0], [{}])
-            continue
-        if (
-            axes[-1] == "t"
-            and len(axes) == 2
-            and not any(v.order_along(axes[0]) for t in problem.terms for v in t.values)
-        ):
-            axes.reverse()
-        middle = {axis: float(np.mean(model.domain.ranges[axis])) for axis in axes[1:]}
-        cuts = [middle | {axes[-1]: at} for at in np.linspace(*model.domain.ranges[axes[-1]], 5).tolist()]
-        planes = [{axis: cut[axis] for axis in axes[2:]} for cut in (cuts[:1] if len(axes) == 2 else cuts[::2])]
-        maps = [_map(model, field, axes[0], axes[1], plane) for plane in planes]
-        limits = min(np.min(own.values) for own in maps), max(np.max(own.values) for own in maps)
-        yield from (replace(own, limits=limits) for own in maps)
-        if len(axes) == 2 or baseline or field.name in problem.reference:
-            yield _curves(problem, model, baseline, field, axes[0], cuts)
+        yield from _field(problem, model, baseline, field, shown)
+    for name, series in model.estimates.functions.items():
+        yield from _function(model, name, dict(zip(problem.names.unknowns[name], series.ranges, strict=True)))
+    for own in shown[:_MOST_OBSERVATIONS]:
+        yield from _observation(problem, model, own)
+
+
+def _field(
+    problem: Problem, model: Model, baseline: Model | None, field: Field, shown: Sequence[Observation]
+) -> Iterator[Panel]:
+    # Space first and time last, so that maps are of space where there is enough of it.
+    axes = sorted(field.axes, key=lambda axis: (axis not in problem.names.space, axis == "t"))
+    if len(axes) == 1:
+        panel = _curves(problem, model, baseline, field, axes[0], [{}])
+        marks = [_marks(own, own.points[axes[0]], own.values) for own in shown if own.expression == field.value()]
+        yield replace(panel, curves=[*panel.curves, *marks])
+        return
+    if axes[-1] == "t" and len(axes) == 2 and not any(v.order_along(axes[0]) for t in problem.terms for v in t.values):
+        axes.reverse()
+    middle = {axis: float(np.mean(model.domain.ranges[axis])) for axis in axes[1:]}
+    cuts = [middle | {axes[-1]: at} for at in np.linspace(*model.domain.ranges[axes[-1]], 5).tolist()]
+    planes = [{axis: cut[axis] for axis in axes[2:]} for cut in (cuts[:1] if len(axes) == 2 else cuts[::2])]
+    ranges = {axis: model.domain.ranges[axis] for axis in axes[:2]}
+    maps = [_map(model, field.name, field.value(), ranges, plane) for plane in planes]
+    limits = min(np.min(own.values) for own in maps), max(np.max(own.values) for own in maps)
+    yield from (replace(own, limits=limits) for own in maps)
+    if len(axes) == 2 or baseline or field.name in problem.reference:
+        yield _curves(problem, model, baseline, field, axes[0], cuts)
+
+
+def _function(model: Model, name: str, ranges: Ranges) -> Iterator[Panel]:
+    """An unknown function over its own arguments, with any past the second at the middle of their ranges."""
+    call, (first, *others) = unknown_function(name, (0,) * len(ranges))(*map(symbol, ranges)), ranges
+    if not others:
+        points = {first: np.linspace(*ranges[first], _CURVE_POINTS)}
+        yield Curves(name, first, [_curve(model, "estimate", call, points, first)])
+        return
+    plane, cut = dict([*ranges.items()][:2]), {own: float(np.mean(ranges[own])) for own in others[1:]}
+    yield _map(model, name, call, plane, cut)
+    if model.deviations:
+        yield _map(model, f"standard error of {name}", call, plane, cut, is_stderr=True)
+
+
+def _observation(problem: Problem, model: Model, own: Observation) -> Iterator[Panel]:
+    """The residuals, and the fit itself unless a field's panel has it."""
+    axis = "t" if "t" in own.points else next(iter(own.points))
+    if len(own.points) == 1 and not any(own.expression == field.value() for field in problem.fields):
+        line = _curve(model, "solution", own.expression, {axis: _line(model, axis)}, axis)
+        yield Curves(own.text, axis, [line, _marks(own, own.points[axis], own.values)])
+    residuals = own.values - model.evaluate(own.expression, own.points)
+    yield Curves(f"measured less fitted {own.text}", axis, [_marks(own, own.points[axis], residuals)])
+
+
+def _marks(own: Observation, x: Array, y: Array) -> Curve:
+    return Curve("sample" if own.use == "train" else "held out", x, y)
+
+
+def _curve(model: Model, role: str, expression: Expr, points: Points, axis: str) -> Curve:
+    stderr = model.stderr(expression, points) if model.deviations else None
+    return Curve(role, points[axis], model.evaluate(expression, points), stderr=stderr)
 
 
 def _label(cut: Mapping[str, float]) -> str:
@@ -47,27 +91,32 @@ def _filled(points: Points, cut: Mapping[str, float]) -> Points:
     return points | {axis: np.full(count(points), at) for axis, at in cut.items()}
 
 
-def _map(model: Model, field: Field, across: str, up: str, cut: Mapping[str, float]) -> Map:
-    x, y = (np.linspace(*model.domain.ranges[axis], _MAP_POINTS) for axis in (across, up))
-    points = {axis: grid.ravel() for axis, grid in zip((across, up), np.meshgrid(x, y), strict=True)}
-    values = model.evaluate(field.value(), _filled(points, cut)).reshape(len(y), len(x))
-    return Map(f"{field.name} at {_label(cut)}" if cut else field.name, across, up, x, y, values)
+def _map(model: Model, name: str, expression: Expr, plane: Ranges, cut: Mapping[str, float], is_stderr: bool = False) -> Map:
+    (across, up), (x, y) = plane, (np.linspace(*ends, _MAP_POINTS) for ends in plane.values())
+    points = {axis: grid.ravel() for axis, grid in zip(plane, np.meshgrid(x, y), strict=True)}
+    values = (model.stderr if is_stderr else model.evaluate)(expression, _filled(points, cut)).reshape(len(y), len(x))
+    return Map(f"{name} at {_label(cut)}" if cut else name, across, up, x, y, values)
+
+
+def _ends(model: Model, axis: str) -> Array:
+    low, high = model.domain.ranges[axis]
+    return np.array([low, *(model.joints if axis == model.axis else ()), high])
+
+
+def _line(model: Model, axis: str) -> Array:
+    """Each window gets its share of the points, so that a fast transient is drawn too."""
+    ends = _ends(model, axis)
+    steps = np.linspace(0, len(ends) - 1, max(_CURVE_POINTS, 40 * len(ends)))
+    return np.union1d(np.interp(steps, np.arange(len(ends)), ends), np.linspace(ends[0], ends[-1], _CURVE_POINTS))
 
 
 def _curves(
     problem: Problem, model: Model, baseline: Model | None, field: Field, axis: str, cuts: list[dict[str, float]]
 ) -> Curves:
-    low, high = model.domain.ranges[axis]
-    ends = np.array([low, *(model.joints if axis == model.axis else ()), high])
-    # Each window gets its share of the points, so that a fast transient is drawn too.
-    steps = np.linspace(0, len(ends) - 1, max(_CURVE_POINTS, 40 * len(ends)))
-    x = np.union1d(np.interp(steps, np.arange(len(ends)), ends), np.linspace(low, high, _CURVE_POINTS))
-    known, curves = problem.reference.get(field.name), []
+    x, ends, known, curves = _line(model, axis), _ends(model, axis), problem.reference.get(field.name), []
     for group, cut in enumerate(cuts):
-        points = _filled({axis: x}, cut)
-        curves.append(
-            Curve("solution", x, model.evaluate(field.value(), points), group, _label(dict([*cut.items()][-1:])))
-        )
+        points, label = _filled({axis: x}, cut), _label(dict([*cut.items()][-1:]))
+        curves.append(replace(_curve(model, "solution", field.value(), points, axis), group=group, label=label))
         if baseline:
             curves.append(Curve("baseline", x, baseline.evaluate(field.value(), points), group))
         if known and known.expression is not None:
@@ -76,13 +125,13 @@ def _curves(
         if known and known.expression is None:
             order = np.argsort(known.points[axis])
             curves.append(Curve("reference", known.points[axis][order], known.values[order]))
-        curves += [Curve("given", at, value) for at, value in _given(problem, field)]
-    is_stiff = len(ends) > 8 and low == 0 and ends[len(ends) // 4] < 0.01 * high
+        curves += [Curve("given", at, value) for at, value in _given(problem, model, field)]
+    is_stiff = len(ends) > 8 and ends[0] == 0 and ends[len(ends) // 4] < 0.01 * ends[-1]
     fixed = _label(dict([*cuts[0].items()][:-1]))
     return Curves(f"{field.name} at {fixed}" if fixed else field.name, axis, curves, ends[1] / 10 if is_stiff else None)
 
 
-def _given(problem: Problem, field: Field) -> Iterator[tuple[Array, Array]]:
+def _given(problem: Problem, model: Model, field: Field) -> Iterator[tuple[Array, Array]]:
     for term in problem.terms:
         if (given := term.given()) and given[0].field == field and not term.place.free and not any(given[0].orders):
-            yield evaluate(given[0].args[0], {}), evaluate(given[1], {})
+            yield evaluate(given[0].args[0], {}), model.evaluate(given[1], {})

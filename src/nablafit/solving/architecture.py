@@ -79,6 +79,11 @@ def grown(run: Run, networks: Networks, size: int) -> Networks:
     )
 
 
+def refeatured(run: Run, networks: Networks, box: Box) -> Networks:
+    """The same weights on the inputs that the formulation now gives."""
+    return tuple(replace(network, features=_features(run, box.only(network.axes))) for network in networks)
+
+
 def carried(run: Run, networks: Networks, box: Box) -> Networks:
     """The same functions, less their tangent terms, with their inputs scaled to another window."""
     moved = []

@@ -1,14 +1,18 @@
 """Training one window: shape, refine until the witness agrees, and failing that shorten the window or grow."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nablafit.arrays import Array
 from nablafit.networks.network import Networks
+from nablafit.notation.formula import evaluate
+from nablafit.notation.symbols import Field
 from nablafit.residuals.scaling import Scaling, first_scaling
 from nablafit.solving import architecture
 from nablafit.solving.assessing import Assessment, Past, assess
+from nablafit.solving.imitation import imitate
 from nablafit.solving.lengths import waviness
 from nablafit.solving.refining import refine
 from nablafit.solving.run import Run
@@ -47,18 +51,24 @@ class Outcome:
     free: tuple[str, ...] = ()
 
 
-def start_fit(run: Run, window: Window, guess: Guess | None = None, effort: int = 0) -> Fit:
+def start_fit(run: Run, window: Window, guess: Guess | None = None, effort: int = 0, levels: Mapping[Field, float] | None = None, samples: Mapping[Field, Array] | None = None) -> Fit:
+    """Without `guess`, fresh networks. Their scaling takes in what is known: fields' `levels`, and `samples` of them."""
     if guess:
         scaling = replace(guess.scaling, box=window.box)
         return begin(run, window, architecture.carried(run, guess.networks, window.box), scaling)
-    blocks = window.draw(window.counts(512), run.rng)
-    scaling = first_scaling(blocks, window.box, window.levels)
+    formulation = run.formulation
+    blocks = formulation.frozen(window.draw(window.counts(512), run.rng))
+    points = window.box.spread(256 * formulation.dimension, run.rng)
+    shapes = {} if window.start else {own: evaluate(shape, points) for own, shape in formulation.guesses.items()}
+    levels, samples = {**window.levels, **(levels or {})}, {**shapes, **(samples or {})}
+    scaling = first_scaling(blocks, window.box, levels, samples=samples)
     is_marching = run.settings.optimizer == "gauss-newton"
-    radians = waviness(blocks, scaling.offsets, window.box, run.formulation.time if is_marching else None)
+    radians = waviness(blocks, scaling.offsets, window.box, formulation.time if is_marching else None)
     if not is_marching:
         # Adam and L-BFGS keep their first scales, so the frequency that the equations announce must go into them.
-        scaling = first_scaling(blocks, window.box, window.levels, radians)
-    return begin(run, window, architecture.fresh(run, scaling, radians, effort), scaling)
+        scaling = first_scaling(blocks, window.box, levels, radians, samples)
+    networks = architecture.fresh(run, scaling, radians, effort)
+    return begin(run, window, imitate(run, networks, points, shapes), scaling)
 
 
 def climb(

@@ -1,14 +1,20 @@
 """What the symbols of a problem say about how to train it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import sympy
 
 from nablafit.geometry.box import Box
+from nablafit.networks.estimates import Estimates
+from nablafit.networks.model import Model
+from nablafit.networks.network import Networks
 from nablafit.networks.taylor import Channels, channels_for
 from nablafit.notation.algebra import slope
 from nablafit.notation.breaks import breakpoints
-from nablafit.notation.symbols import Field, FieldValue, symbol
-from nablafit.problem.problem import Problem
+from nablafit.notation.signals import Signal, with_signals
+from nablafit.notation.symbols import Expr, Field, FieldValue, field_values, symbol, unknowns_in
+from nablafit.problem.posed import Posed
 from nablafit.problem.terms import Term
 from nablafit.residuals.scaling import prescribed_means
 from nablafit.residuals.system import Block
@@ -25,10 +31,15 @@ class Formulation:
     """The fields, grouped by their axes. Each group gets one network."""
     channels: tuple[Channels, ...]
     """The derivatives that the terms need of each network."""
+    axis: str | None
+    """The axis along which the domain can be cut into windows, if there is one."""
     time: str | None
-    """The axis along which the problem can be solved one window after another, if there is one."""
+    """That axis, if the windows can also be solved one after another."""
     state: tuple[FieldValue, ...]
     """What one window hands over to the next."""
+    estimates: Estimates
+    signals: Mapping[str, Signal]
+    guesses: Mapping[Field, Expr]
     seams: tuple[Seam, ...]
     layers: tuple[Layer, ...]
     is_linear_wave: bool
@@ -53,20 +64,48 @@ class Formulation:
     def is_initial_value_ode(self) -> bool:
         return self.time is not None and self.dimension == 1
 
+    def events(self) -> list[float]:
+        """Where along `axis` a term switches or bends."""
+        low, high = self.domain.ranges[str(self.axis)]
+        found = {at for term in self.terms for at in breakpoints(term.residual, str(self.axis))}
+        return sorted(at for at in found if low < at < high)
 
-def formulate(problem: Problem) -> Formulation:
-    domain, terms = problem.domain, problem.terms
+    def frozen(self, blocks: Iterable[Block]) -> list[Block]:
+        """The blocks with the present estimates written in as numbers."""
+        found = (Block(_frozen(block.terms, self.estimates), block.points) for block in blocks)
+        return [block for block in found if block.terms]
+
+    def model(self, boxes: Sequence[Box], windows: Iterable[Networks]) -> Model:
+        """The model that has these networks on consecutive boxes."""
+        domain, joints = self.domain, list[float]()
+        if self.axis:
+            *joints, end = (box.ranges[self.axis][1] for box in boxes)
+            domain = domain.cut(self.axis, domain.ranges[self.axis][0], end)
+        return Model(domain, tuple(windows), self.axis, tuple(joints), self.estimates, self.signals)
+
+
+def formulate(posed: Posed, estimates: Estimates) -> Formulation:
+    problem, domain = posed.problem, posed.problem.domain
+    terms = tuple(
+        replace(term, residual=estimates.expanded(_anchored(with_signals(term.residual, posed.signals), estimates)))
+        for term in problem.terms
+    )
+    measured = [field_values(with_signals(own.expression, posed.signals)) for own in posed.training]
     by_axes = dict.fromkeys(field.axes for field in problem.fields)
     families = tuple(tuple(field for field in problem.fields if field.axes == axes) for axes in by_axes)
-    values = [value for term in terms for value in term.values]
+    axis = "t" if "t" in domain.axes else domain.axes[0] if len(domain.axes) == 1 else None
+    state = _state(terms, measured, problem.fields, domain, axis) if axis else ()
+    axis = axis if state else None
+    time = axis if axis and all(_is_causal(term, domain, axis) for term in terms) else None
+    values = [*(value for own in (*(term.values for term in terms), *measured) for value in own)]
+    values += [field.value() for field in problem.fields]
     channels = tuple(channels_for(value.orders for value in values if value.field in family) for family in families)
-    time = "t" if "t" in domain.axes else domain.axes[0] if len(domain.axes) == 1 else None
-    state = _state(terms, problem.fields, domain, time) if time else ()
-    time = time if state else None
-    blocks = [Block((term,), term.place.probe(domain, 256)) for term in terms]
+
+    known = _frozen(terms, estimates)
+    blocks = [Block((term,), term.place.probe(domain, 256)) for term in known]
     offsets = dict.fromkeys(problem.fields, 0.0) | prescribed_means(problem.fields, blocks)
     layers = tuple(find_layers(blocks, offsets, domain, time))
-    seams = find_seams(terms, domain, time) if time else ()
+    seams = find_seams(known, domain, time) if time else ()
     is_linear_wave = (
         len(domain.axes) == 2
         and not (seams or layers)
@@ -74,21 +113,57 @@ def formulate(problem: Problem) -> Formulation:
         and not any(breakpoints(term.residual, axis) for term in terms for axis in domain.axes)
         and max(waviness(blocks, offsets, domain, time).values()) > 3
     )
-    lacking = open_fields(without_fluxes(terms), offsets, domain)
-    return Formulation(domain, terms, families, channels, time, state, seams, layers, is_linear_wave, lacking)
+    return Formulation(
+        domain=domain,
+        terms=terms,
+        families=families,
+        channels=channels,
+        axis=axis,
+        time=time,
+        state=state,
+        estimates=estimates,
+        signals=posed.signals,
+        guesses=problem.guesses,
+        seams=seams,
+        layers=layers,
+        is_linear_wave=is_linear_wave,
+        open_fields=open_fields(without_fluxes(known), offsets, domain),
+    )
 
 
-def _state(terms: Sequence[Term], fields: Sequence[Field], domain: Box, time: str) -> tuple[FieldValue, ...]:
-    """The values that fix the future; none unless every term holds either at the start or at each instant alone."""
-    if time in domain.periodic or any(time not in field.axes for field in fields):
+def _frozen(terms: Iterable[Term], estimates: Estimates) -> tuple[Term, ...]:
+    found = (replace(term, residual=estimates.frozen(term.residual)) if estimates.known else term for term in terms)
+    return tuple(term for term in found if term.values)
+
+
+def _anchored(residual: Expr, estimates: Estimates) -> Expr:
+    """A residual that unknowns of zero would meet, as in m*x'' + k*x, divided by its leading unknown."""
+    unknowns, values = unknowns_in(residual), field_values(residual)
+    if not (unknowns and values) or residual.xreplace(dict.fromkeys(unknowns, sympy.S.Zero)) != 0:
+        return residual
+    leading = slope(residual, max(values, key=lambda value: sum(value.orders)))
+    factor = sympy.Mul(*(part for part in sympy.Mul.make_args(leading) if unknowns_in(part)))
+    guessed = estimates.frozen(estimates.expanded(factor))
+    return residual / factor if guessed.is_Number and guessed != 0 else residual
+
+
+def _is_causal(term: Term, domain: Box, axis: str) -> bool:
+    """Whether a term holds either at each instant or at the start."""
+    instants = (value.place[axis] for value in term.values)
+    return all(not at.is_Number or abs(float(at) - domain.ranges[axis][0]) <= domain.rounding(axis) for at in instants)
+
+
+def _state(
+    terms: Sequence[Term], measured: Sequence[Sequence[FieldValue]], fields: Sequence[Field], domain: Box, axis: str
+) -> tuple[FieldValue, ...]:
+    """The values that join two windows; none if some term or measurement ties different instants together."""
+    if axis in domain.periodic or any(axis not in field.axes for field in fields):
         return ()
-    start = domain.ranges[time][0]
+    if any(len({value.place[axis] for value in own}) > 1 for own in (*measured, *(term.values for term in terms))):
+        return ()
     orders = dict.fromkeys(fields, 0)
-    for term in terms:
-        instants = {value.place[time] for value in term.values}
-        if instants == {symbol(time)}:
-            for value in term.values:
-                orders[value.field] = max(orders[value.field], value.order_along(time))
-        elif not all(at.is_Number and abs(float(at) - start) <= domain.rounding(time) for at in instants):
+    for value in (value for term in terms for value in term.values if not value.place[axis].is_Number):
+        if value.place[axis] != symbol(axis):
             return ()
-    return tuple(field.value(field.orders_along(time, k)) for field, order in orders.items() for k in range(order))
+        orders[value.field] = max(orders[value.field], value.order_along(axis))
+    return tuple(field.value(field.orders_along(axis, k)) for field, order in orders.items() for k in range(order))

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nablafit.notation.breaks import breakpoints
 from nablafit.solving.assessing import Past, stretch_of
 from nablafit.solving.attempts import SHORTEST, USELESS, Guess, Outcome, Search
 from nablafit.solving.run import Run
@@ -82,15 +81,14 @@ def _sweep(run: Run, earlier: Sequence[Stage], targets: Sequence[float]) -> Swee
     formulation, time = run.formulation, str(run.formulation.time)
     (origin, end), span = formulation.domain.ranges[time], formulation.domain.length(time)
     starts = [stage.span(time)[0] for stage in earlier]
-    events = [at for term in formulation.terms for at in breakpoints(term.residual, time) if at < end]
-    stops = sorted({*events, *starts, end})
+    stops = sorted({*formulation.events(), *starts, end})
     sweep, past = Sweep(free=formulation.open_fields), Past()
     start: Start | None = None
     guess: Guess | None = None
     now, length, effort, slack = origin, span, 0, 1.0
     while True:
         began, index = run.elapsed, max(0, bisect.bisect(starts, now) - 1)
-        stop = next((at for at in stops if at > now + SHORTEST * span), end)
+        stop = stops[min(bisect.bisect(stops, now + SHORTEST * span), len(stops) - 1)]
         if earlier and starts[index] == now:
             guess, effort, length = earlier[index].guess, earlier[index].effort, span
         # Equal windows up to the stop leave no sliver before it.

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nablafit.arrays import Array
-from nablafit.networks.network import Networks, Tangent, tangents_of, with_parameters
+from nablafit.networks.network import Networks, Tangent, parameters_of, tangents_of, with_parameters
 from nablafit.optimize.linear import DampedSolver
 from nablafit.solving.run import Run
 from nablafit.solving.sampling import Survey
@@ -38,11 +38,7 @@ def refine(run: Run, fit: Fit, terms: int, coarser: Fit, target: float) -> Refin
     survey = fit.survey if tangents_of(networks) else _survey(run, fit, networks, counts)
     blocks = run.sampler.extend(fit.blocks, counts, survey, coarser.networks)
     system = window.system(networks, blocks, scaling)
-    parameters, tangents = system.parameters, tangents_of(networks)
-    while len(tangents) < terms:
-        # Weights near the trained ones give new functions that vary where the solution does.
-        base = parameters * (1 + _JITTER * run.rng.normal(size=len(parameters)) * bool(tangents))
-        tangents.append(Tangent(base, np.zeros(len(parameters))))
+    parameters, tangents = system.parameters, more_tangents(run, networks, terms)
     bases = [tangent.base for tangent in tangents]
 
     def corrected(by: Array) -> list[Tangent]:
@@ -73,6 +69,16 @@ def refine(run: Run, fit: Fit, terms: int, coarser: Fit, target: float) -> Refin
     refined = with_parameters(networks, parameters, corrected(correction))
     witness = Witness(Space(networks, run.formulation.channels, bases), system, solver, correction)
     return Refinement(Fit(blocks, _survey(run, fit, refined, counts), fit.damping), witness)
+
+
+def more_tangents(run: Run, networks: Networks, terms: int) -> list[Tangent]:
+    """The networks' tangent terms, and new ones that are still zero."""
+    parameters, tangents = parameters_of(networks), tangents_of(networks)
+    while len(tangents) < terms:
+        # Weights near the trained ones give new functions that vary where the solution does.
+        base = parameters * (1 + _JITTER * run.rng.normal(size=len(parameters)) * bool(tangents))
+        tangents.append(Tangent(base, np.zeros(len(parameters))))
+    return tangents
 
 
 def _survey(run: Run, fit: Fit, networks: Networks, counts: list[int]) -> Survey:

@@ -7,6 +7,7 @@ import numpy as np
 from nablafit.solving.formulation import Formulation
 from nablafit.solving.sampling import Sampler
 from nablafit.training.session import Session
+from nablafit.verdict.status import Stop
 
 
 @dataclass(kw_only=True)
@@ -20,3 +21,9 @@ class Run(Session):
         self.sampler = Sampler(self.settings.sampling, self.rng)
         names = [own.name for own in self.formulation.fields]
         self.judged = np.isin(names, self.settings.judge or names)
+
+    @property
+    def stop(self) -> Stop:
+        """Why training has ended, if it fell short. Its last steps are left out when they would not fit in the time."""
+        is_late = self.seconds_left < (self.deadline - self.started) / 4
+        return "steps" if self.steps_left <= 0 else "time" if is_late else "stall"

@@ -26,6 +26,10 @@ class Survey:
         self.residuals = self.system.residuals(self.system.parameters)
         self.norm = float(np.nan_to_num(np.linalg.norm(self.residuals), nan=np.inf, posinf=np.inf))
 
+    def with_(self, networks: Networks, scaling: Scaling | None = None) -> "Survey":
+        """Other networks or scales on the same points."""
+        return Survey(self.window, networks, scaling or self.scaling, self.system.blocks)
+
     def losses(self) -> dict[str, float]:
         return self.system.losses(self.residuals)
 

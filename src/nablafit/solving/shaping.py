@@ -79,7 +79,7 @@ def shape(run: Run, fit: Fit, steps: int, enough: float) -> Fit:
         has_stalled = len(lows) > 6 and lows[-1] > 0.8 * lows[len(lows) // 2]
         if run.is_over or has_stalled:
             break
-        scaling = _rescale(survey)
+        scaling = rescale(survey)
         has_settled = all(0.5 < scale / survey.scaling.scales[own] < 2 for own, scale in scaling.scales.items())
         if survey.norm < enough and has_settled:
             break
@@ -125,7 +125,7 @@ def natural(survey: Survey) -> dict[Field, float]:
     return natural_scales(zip(terms, slopes, strict=True), _observed(survey))
 
 
-def _rescale(survey: Survey) -> Scaling:
+def rescale(survey: Survey) -> Scaling:
     """Scales that follow the networks, but do not collapse while those are still flat."""
     old, system = survey.scaling, survey.system
     if not np.isfinite(survey.norm):

@@ -6,18 +6,24 @@ from collections.abc import Mapping
 import numpy as np
 
 from nablafit.errors import ProblemError
+from nablafit.networks.estimates import Estimates
 from nablafit.networks.model import Model
+from nablafit.problem.posed import Posed, pose
 from nablafit.problem.problem import Problem
 from nablafit.problem.reference import Known
 from nablafit.results.solution import Solution
 from nablafit.solving.architecture import check_size
 from nablafit.solving.baseline import train_baseline
 from nablafit.solving.formulation import formulate
+from nablafit.solving.inverse.fitting import fit
 from nablafit.solving.run import Run
 from nablafit.solving.training import train
 from nablafit.training.session import training_session, warn_unless_converged
+from nablafit.verdict.agreement import scores
 from nablafit.verdict.measure import relative_error
-from nablafit.verdict.status import judge
+from nablafit.verdict.status import Findings, judge
+
+_SHOWN = 1000
 
 
 def solve(
@@ -29,7 +35,7 @@ def solve(
     baseline: bool = False,
     quiet: bool = False,
 ) -> Solution:
-    """Train a network of the coordinates that solves `problem`, which may be the path of a problem file.
+    """Train a network of the coordinates that solves `problem` and fits its data and unknowns. It may be the path of a problem file.
 
     `tolerance`, `time_limit` (in seconds) and `seed` override the problem's `training` settings. `baseline` also
     trains the same network without the equations. `quiet` turns off the progress bar and the log lines.
@@ -37,38 +43,49 @@ def solve(
     """
     problem = problem if isinstance(problem, Problem) else Problem.load(problem)
     settings = problem.training(tolerance=tolerance, time_limit=time_limit, seed=seed)
-    if problem.is_driven:
-        raise ProblemError(
-            "`solve` needs a [domain], and takes no [inputs], [unknowns], [[data]] or [recurrent]. "
-            "For a driven system, use `learn`."
-        )
-    if baseline and not problem.spec.conditions:
-        raise ProblemError("a baseline is trained on the conditions, and there are none. Add some, or leave it out.")
+    posed = pose(problem)
+    if baseline and not (problem.spec.conditions or posed.training):
+        raise ProblemError("a baseline is trained on conditions and data, and there are none. Leave the option out.")
     with training_session(settings, quiet) as session:
-        run = Run(settings, session.progress, session.started, session.deadline, formulation=formulate(problem))
+        formulation = formulate(posed, Estimates.guessed(problem))
+        run = Run(settings, session.progress, session.started, session.deadline, formulation=formulation)
         check_size(run)
-        unphysical, loss = train_baseline(run) if baseline else (None, 0.0)
-        model, evidence = train(run)
-        verdict = judge(problem, model, evidence)
-        messages, baseline_error = list(verdict.messages), None
+        unphysical, loss = train_baseline(run, posed) if baseline else (None, 0.0)
+        found = _fit(run, posed) if posed.is_inverse else _forward(run, problem)
+        model, messages, baseline_error = found.model, list(found.verdict.messages), None
         if unphysical:
-            baseline_error = _score(problem, unphysical, problem.reference or _sample(problem, model))
-            messages.append(_worth(loss, baseline_error, "reference" if problem.reference else "solution"))
+            truths = problem.reference or _sample(problem, model)
+            baseline_error = _score(problem, unphysical, truths)
+            messages.append(_worth(posed, unphysical, loss, truths))
         result = Solution(
-            status=verdict.status,
-            estimated_error=verdict.estimated_error,
+            status=found.verdict.status,
+            estimated_error=found.verdict.estimated_error,
             reference_error=_score(problem, model, problem.reference),
             baseline_error=baseline_error,
             tolerance=settings.tolerance,
+            rmse=scores(model, posed.observations) or None,
+            **found.record,
             messages=tuple(messages),
             seconds=run.elapsed,
             history=run.columns(),
             problem=problem,
             model=model,
             baseline=unphysical,
+            shown=tuple(own.thinned(_SHOWN) for own in posed.observations),
         )
     warn_unless_converged(result)
     return result
+
+
+def _forward(run: Run, problem: Problem) -> Findings:
+    model, evidence = train(run)
+    return Findings(model, judge(problem, model, evidence))
+
+
+def _fit(run: Run, posed: Posed) -> Findings:
+    # The error bars need some of the time.
+    run.deadline -= min(0.1 * run.settings.time_limit, 10)
+    return fit(run, posed)
 
 
 def _score(problem: Problem, model: Model, truths: Mapping[str, Known]) -> float | None:
@@ -85,9 +102,23 @@ def _sample(problem: Problem, model: Model) -> dict[str, Known]:
     return {field.name: Known(points, model.evaluate(field.value(), points)) for field in problem.fields}
 
 
-def _worth(loss: float, error: float | None, truth: str) -> str:
-    distance = "" if error is None else f", yet its error against the {truth} is {error:,.0%}"
-    return (
-        f"Without the equations, the same network reaches a loss of {loss:.1e} on the conditions{distance}. "
-        "That loss shows only that it passes through the given values. It says nothing about the rest of the domain."
-    )
+def _worth(posed: Posed, baseline: Model, loss: float, truths: Mapping[str, Known]) -> str:
+    problem, against = posed.problem, "reference" if posed.problem.reference else "solution"
+    if not posed.training:
+        error = _score(problem, baseline, truths)
+        distance = "" if error is None else f", yet its error against the {against} is {error:,.0%}"
+        return (
+            f"Without the equations, the same network reaches a loss of {loss:.1e} on the conditions{distance}. That "
+            "loss shows only that it passes through the given values. It says nothing about the rest of the domain."
+        )
+    worst: dict[str, float] = {}
+    for name, known in truths.items():
+        field = problem.names.fields[name]
+        misses = np.abs(baseline.evaluate(field.value(), known.points) - known.values)
+        is_between = np.any([own.spans(field, known.points) for own in posed.training], axis=0)
+        for place, rows in {"between": is_between, "beyond": ~is_between}.items():
+            if rows.mean() > 0.05:
+                error = relative_error(known.values + misses * rows / np.sqrt(rows.mean()), known.values)
+                worst[place] = max(error, worst.get(place, 0))
+    figures = " and ".join(f"{error:,.1%} {place} the measurements" for place, error in worst.items())
+    return f"Without the equations, the same network is off the {against} by {figures}."

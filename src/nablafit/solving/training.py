@@ -25,12 +25,9 @@ def train(run: Run) -> tuple[Model, Evidence]:
         sweep = Sweep(free=formulation.open_fields, is_whole=True)
         if outcome := Search(run, Past(), 0.7 * tolerance, 0, bool(sweep.free)).train(window, None):
             sweep.add(outcome)
-    # The last steps are left out when they would not fit in the time.
-    is_late = run.seconds_left < (run.deadline - run.started) / 4
-    stop: Stop = "steps" if run.steps_left <= 0 else "time" if is_late else "stall"
     if sweep.last is None:
-        return _unassessed(run, start_fit(run, window), stop)
-    return _model(run, sweep), _evidence(run, sweep, stop)
+        return _unassessed(run, start_fit(run, window), run.stop)
+    return _model(run, sweep), _evidence(run, sweep, run.stop)
 
 
 def _by_descent(run: Run, window: Window) -> tuple[Model, Evidence]:
@@ -48,16 +45,12 @@ def _by_descent(run: Run, window: Window) -> tuple[Model, Evidence]:
 
 def _unassessed(run: Run, fit: Fit, stop: Stop) -> tuple[Model, Evidence]:
     evidence = Evidence(np.inf, run.settings.tolerance, stop, fit.survey.losses())
-    return Model(run.formulation.domain, (fit.networks,)), evidence
+    return run.formulation.model([run.formulation.domain], [fit.networks]), evidence
 
 
 def _model(run: Run, sweep: Sweep) -> Model:
-    domain, time = run.formulation.domain, run.formulation.time
-    windows = tuple(stage.guess.networks for stage in sweep.stages)
-    if time is None:
-        return Model(domain, windows)
-    *joints, end = (stage.span(time)[1] for stage in sweep.stages)
-    return Model(domain.cut(time, domain.ranges[time][0], end), windows, time, tuple(joints))
+    guesses = [stage.guess for stage in sweep.stages]
+    return run.formulation.model([guess.scaling.box for guess in guesses], (guess.networks for guess in guesses))
 
 
 def _evidence(run: Run, sweep: Sweep, stop: Stop) -> Evidence:

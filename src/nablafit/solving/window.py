@@ -1,5 +1,6 @@
 """A span of time with the terms that hold in it: the unit that one set of networks is trained on."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -44,36 +45,64 @@ class Start:
     levels: Mapping[Field, float]
 
 
+def cross_section(
+    formulation: Formulation, axes: Sequence[str], instant: float, size: int, rng: np.random.Generator
+) -> tuple[Place, Points]:
+    """Where two windows meet, and points there."""
+    axis = str(formulation.axis)
+    face = formulation.domain.only(set(axes) - {axis})
+    size = size if face.axes else 1
+    return Place(face.axes, ((axis, instant),)), face.spread(size, rng, _CROWDING) | {axis: np.full(size, instant)}
+
+
 def handover(formulation: Formulation, networks: Networks, instant: float, rng: np.random.Generator) -> Start:
-    time, sources, levels = str(formulation.time), [], {}
+    sources, levels = [], {}
     for network in networks:
-        face = formulation.domain.only(set(network.axes) - {time})
-        size = _HANDOVER_POINTS * min(3, len(face.axes)) or 1
-        stock = face.spread(size, rng, _CROWDING) | {time: np.full(size, instant)}
+        place, stock = cross_section(formulation, network.axes, instant, _HANDOVER_POINTS * (len(network.axes) - 1), rng)
         terms: list[Term] = []
         for field in network.fields:
             levels[field] = float(np.mean(network.derivative(field, field.value().orders, take(stock, slice(64)))))
         for value in (value for value in formulation.state if value.field in network.fields):
             name = f"handed[{len(terms)}]"
             stock[name] = network.derivative(value.field, value.orders, stock)
-            terms.append(Term(HANDOVER, value - symbol(name), Place(face.axes, ((time, instant),))))
+            terms.append(Term(HANDOVER, value - symbol(name), place))
         sources += [Source(tuple(terms), stock)] if terms else []
     return Start(sources, levels)
 
 
 class Window:
-    """Without `start`, the window begins at the problem's own initial conditions."""
+    """With `start`, the window goes on from the one before."""
 
     def __init__(self, formulation: Formulation, box: Box, start: Start | None = None) -> None:
         self.formulation, self.box, self.start = formulation, box, start
         groups: dict[Place, list[Term]] = {}
         for term in formulation.terms:
-            if not start or formulation.time in term.place.free:
+            if self._holds(term):
                 groups.setdefault(term.place, []).append(term)
         self._passing = {place: _share_passing(place, box) for place in groups}
         self.sources = [*(Source(tuple(terms)) for place, terms in groups.items() if self._passing[place])]
         self.sources += start.sources if start else []
         self.levels = start.levels if start else dict.fromkeys(formulation.fields, 0.0)
+
+    def _holds(self, term: Term) -> bool:
+        """A term at one instant belongs to the window that this lies in."""
+        axis = self.formulation.axis
+        if axis is None or axis in term.place.free:
+            return True
+        instant = float(term.values[0].place[axis]) if term.values else -np.inf
+        low, high = self.ends(axis)
+        return low <= instant < high
+
+    def ends(self, axis: str) -> tuple[float, float]:
+        """The range of the instants that belong here, which is open toward the outside of the domain."""
+        (low, high), (first, last) = self.box.ranges[axis], self.formulation.domain.ranges[axis]
+        return low if low > first else -np.inf, high if high < last else np.inf
+
+    def under(self, formulation: Formulation) -> "Window":
+        """The same window, for a formulation with the same terms."""
+        window = copy.copy(self)
+        window.formulation = formulation
+        return window
 
     def shortened(self, factor: float) -> "Window":
         time = str(self.formulation.time)
@@ -127,7 +156,7 @@ class Window:
                 weights = weights * seam.allowance(points, self.formulation.domain)
             return weights
 
-        return System(networks, self.formulation.channels, blocks, weigh)
+        return System(networks, self.formulation.channels, blocks, weigh, self.formulation.estimates)
 
 
 def _share_passing(place: Place, box: Box) -> float:

@@ -1,4 +1,7 @@
-"""Standard errors of least-squares estimates."""
+"""Standard errors of least-squares estimates, and what can be said of those that have none."""
+
+import itertools
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -16,3 +19,38 @@ def standard_errors(gram: Array, norms: Array) -> Array:
     is_seen = values > _BLIND
     errors = np.sqrt(vectors[:, is_seen] ** 2 @ (1 / values[is_seen])) / norms
     return np.where(np.sum(vectors[:, ~is_seen] ** 2, axis=1) > 1e-8, np.inf, errors)
+
+
+def combinations(blind: Array, names: Sequence[str], values: Array) -> list[str]:
+    """Products of powers, or failing that sums, which stay the same along the `blind` directions (name, direction)."""
+    for directions, spell in ((blind / values[:, None], _product), (blind, _sum)):
+        if not np.isfinite(directions).all():
+            continue
+        # Each combination is one unknown, corrected by as many of the first ones as there are directions.
+        size = directions.shape[1]
+        for first in itertools.islice(itertools.combinations(range(len(names)), size), 100):
+            square = directions[list(first)]
+            if np.linalg.cond(square / np.linalg.norm(square, axis=1, keepdims=True)) < 1e3:
+                break
+        else:
+            continue
+        factors = np.eye(len(names))
+        factors[:, first] = -directions @ np.linalg.inv(square)
+        rows = np.delete(factors, first, axis=0)
+        if np.allclose(2 * rows, np.round(2 * rows), atol=0.04):
+            return [spell(dict(zip(names, np.round(2 * row) / 2, strict=True))) for row in rows]
+        if spell is _sum:
+            return [spell(dict(zip(names, row, strict=True))) + " (near this fit)" for row in rows]
+    return []
+
+
+def _product(powers: Mapping[str, float]) -> str:
+    def spelled(sign: int) -> list[str]:
+        return [name + f"^{abs(power):g}" * bool(abs(power) != 1) for name, power in powers.items() if sign * power > 0]
+
+    return "/".join(["*".join(spelled(1)), *spelled(-1)])
+
+
+def _sum(factors: Mapping[str, float]) -> str:
+    parts = (f"{factor:.3g}*{name}" for name, factor in sorted(factors.items(), key=lambda own: own[1] != 1) if factor)
+    return " + ".join(part.replace("1*", "", 1) if part.startswith(("1*", "-1*")) else part for part in parts).replace("+ -", "- ")

@@ -36,7 +36,7 @@ def _coefficients(equations: Sequence[Term], fields: Sequence[Field], axis: str,
     """The factors on the first derivatives along an axis, as (point, equation, field)."""
     matrices = np.zeros((count(points), len(equations), len(fields)))
     for row, term in enumerate(equations):
-        for value in (value for value in term.values if value.order_along(axis)):
+        for value in (value for value in term.values if value.order_along(axis) and value.field in fields):
             matrices[:, row, fields.index(value.field)] = model.evaluate(slope(term.residual, value), points)
     return matrices
 

@@ -1,8 +1,8 @@
 """The status that follows from the evidence, and the messages that explain it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 import numpy as np
 
@@ -47,12 +47,22 @@ class Verdict:
     messages: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class Findings:
+    model: Model
+    verdict: Verdict
+    record: dict[str, Any] = field(default_factory=dict)
+    """The keys of the result that only a fit has."""
+    misfit: float = np.inf
+    """For a fit that has settled, the negative logarithm of its likelihood."""
+
+
 def judge(problem: Problem, model: Model, evidence: Evidence) -> Verdict:
     """An error of 1 stands for no correct digit, which is all that is known of a partial or arbitrary answer."""
     faults = [
         *_unfinished(problem, model, evidence),
         *_undetermined(problem, model, evidence),
-        *_undefined(problem, model, evidence),
+        *undefined(problem, model, evidence.tolerance),
     ]
     error = 1.0 if faults or not evidence.error < 1 else evidence.error
     if error <= evidence.tolerance:
@@ -90,22 +100,26 @@ def _unfinished(problem: Problem, model: Model, evidence: Evidence) -> Iterator[
         yield f"The model ends at {model.axis} = {end:.6g}. {cause} {_worst(problem, evidence)}"
 
 
+def undetermined(free: Sequence[str], advice: str) -> Iterator[str]:
+    if free:
+        yield (
+            f"The problem does not determine {', '.join(free)}: other solutions meet every term as well as this one. {advice}"
+        )
+
+
 def _undetermined(problem: Problem, model: Model, evidence: Evidence) -> Iterator[str]:
     if evidence.free:
-        yield (
-            f"The problem does not determine {', '.join(evidence.free)}: other solutions meet every term as well as "
-            "this one. Add the missing initial or boundary condition, or fix a value at one point."
-        )
+        yield from undetermined(evidence.free, "Add the missing initial or boundary condition, or fix a value at one point.")
     elif evidence.error < 0.1 and (faces := " and ".join(open_faces(problem, model))):
         names = ", ".join(problem.names.fields)
         yield f"The problem does not determine {names}: more flows in at {faces} than is given. Add a condition there."
 
 
-def _undefined(problem: Problem, model: Model, evidence: Evidence) -> Iterator[str]:
+def undefined(problem: Problem, model: Model, tolerance: float) -> Iterator[str]:
     """Training takes the root of a negative number as zero. The answer may not rely on that."""
     for term in problem.terms:
         for radicand in radicands(term.residual):
             values = model.evaluate(radicand, term.place.probe(model.domain))
             values = values[np.isfinite(values)]
-            if np.min(values, initial=0) < -100 * evidence.tolerance * np.max(np.abs(values), initial=0):
+            if np.min(values, initial=0) < -100 * tolerance * np.max(np.abs(values), initial=0):
                 yield f"In {term.name}, `{shorten(show(radicand))}` turns negative under a root. Check the signs."

@@ -1,0 +1,1 @@
+"""Fitting fields and unknowns to measurements, with all windows trained at once."""

@@ -1,0 +1,221 @@
+"""The route of a fit: from smoothing the measurements to meeting the equations as constraints.
+
+While the equations are soft, the networks follow the data whatever the guesses are, and the unknowns follow by
+regression. The equations are then made harder until that changes nothing, and richer networks must confirm it.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nablafit.arrays import rms
+from nablafit.networks.network import tangents_of
+from nablafit.optimize.chain import ChainSolver
+from nablafit.optimize.gauss_newton import FIRST_DAMPING
+from nablafit.problem.posed import Posed
+from nablafit.solving import architecture
+from nablafit.solving.formulation import formulate
+from nablafit.solving.inverse import spaces
+from nablafit.solving.inverse.joint import Joint, Stage
+from nablafit.solving.inverse.partition import MOST_WINDOWS
+from nablafit.solving.inverse.settling import Settled, covering, descend, freedom, reweighed, settle, smoothed
+from nablafit.solving.run import Run
+from nablafit.solving.shaping import Fit, move_points, rescale, training_counts
+
+HARD = 30.0
+_HARDEST = 1e6
+_FASTER = 5.0
+_STEPS_PER_MOVE = 4
+_LADDER = (1, 2, 3, 5, 8)
+_MOST_FUNCTIONS = 4500
+_MOST_ENTRIES = 1.2e8
+"""For the Jacobians of all windows together: a gigabyte."""
+_MOST_EFFORT = 3
+_STILL = 0.15
+"""A change of this many standard errors is none."""
+
+
+@dataclass(frozen=True)
+class Fitted:
+    settled: Settled
+    coarser: Stage | None = None
+    """The fit in a poorer space, if this one confirms it."""
+
+
+class Hardening:
+    def __init__(self, run: Run, posed: Posed) -> None:
+        self._run, self._posed, self._effort = run, posed, 0
+        self._is_ode = run.formulation.dimension == 1
+        self._allowance = 3.0
+        """How many standard deviations the networks' own faults may amount to."""
+
+    def fit(self, stage: Stage) -> Fitted:
+        stage = self._shape(stage, 3, is_frozen=True)
+        while True:
+            stage = self._shaped(stage)
+            fitted = self._harden(stage)
+            if fitted.coarser or self._is_ode or self._run.is_over or not self._can_enlarge(stage):
+                return fitted
+            stage = self._enlarged(self._bare(fitted.settled.stage, stage))
+
+    def _shaped(self, stage: Stage) -> Stage:
+        """Steps on all weights. An ODE needs few, since its windows can be halved until tangent terms do."""
+        if self._is_ode:
+            return self._shape(stage, 3)
+        while True:
+            for hardness in sorted({stage.hardness, *(own for own in (1.0, 3.0) if own > stage.hardness)}):
+                stage = self._with_seams(self._shape(replace(stage, hardness=hardness), 12))
+            is_hopeless = max(fit.survey.norm for fit in stage.fits) > 0.03
+            if not is_hopeless or self._run.is_over or not self._can_enlarge(stage) or self._effort:
+                return stage
+            stage = self._enlarged(stage)
+
+    def _shape(self, stage: Stage, moves: int, is_frozen: bool = False) -> Stage:
+        run, losses = self._run, list[float]()
+        for move in range(moves):
+            if not is_frozen and stage.estimates.functions and move % 4 == 0:
+                stage = self._with_priors(covering(stage, self._posed))
+            joint = Joint(run, stage, is_frozen)
+            vector, damping, _ = descend(run, joint, joint.start, stage.damping, _STEPS_PER_MOVE, 0.0)
+            stage = joint.staged(run, vector, damping)
+            stage = replace(stage, fits=tuple(map(self._moved, stage.fits)))
+            losses.append(sum(joint.losses(joint.residuals(vector)).values()))
+            if run.is_over or (move > 2 and losses[-1] > 0.9 * losses[-3]):
+                break
+        return stage
+
+    def _moved(self, fit: Fit) -> Fit:
+        run, window, scaling = self._run, fit.survey.window, rescale(fit.survey)
+        blocks = move_points(run, fit.blocks, training_counts(run, window, fit.networks), fit.survey)
+        networks = tuple(network.rescaled(scaling.offsets, scaling.scales) for network in fit.networks)
+        return Fit(blocks, fit.survey.with_(networks, scaling))
+
+    def _with_priors(self, stage: Stage) -> Stage:
+        joint = Joint(self._run, stage)
+        here = Settled(joint, joint.start, stage, False)
+        solver = here.solver()
+        return smoothed(here, solver) if solver else stage
+
+    def _with_seams(self, stage: Stage) -> Stage:
+        """The shapes of known layers depend on the unknowns, and so follow them."""
+        old = stage.formulation
+        if not (old.seams and old.estimates.known):
+            return stage
+        seams = formulate(self._posed, old.estimates).seams
+        if [replace(seam, diffusivity=0) for seam in seams] != [replace(seam, diffusivity=0) for seam in old.seams]:
+            return stage
+        formulation = self._run.formulation = replace(old, seams=seams)
+        fits = (
+            Fit(fit.blocks, fit.survey.with_(architecture.refeatured(self._run, fit.networks, fit.survey.window.box)))
+            for fit in stage.fits
+        )
+        return replace(stage, formulation=formulation, fits=tuple(fits))
+
+    def _can_enlarge(self, stage: Stage) -> bool:
+        settings = self._run.settings
+        can_grow = self._effort < _MOST_EFFORT and not (settings.layers or settings.points)
+        return can_grow or (spaces.can_halve(stage.fits[0]) and len(stage.fits) < 8)
+
+    def _enlarged(self, stage: Stage) -> Stage:
+        """Halve the worst windows while they are few, and otherwise widen the networks."""
+        run, worst = self._run, max(fit.survey.norm for fit in stage.fits)
+        if spaces.can_halve(stage.fits[0]) and len(stage.fits) < 2 ** (self._effort + 2):
+            parts = (spaces.halved(run, fit) if fit.survey.norm > worst / 4 else [fit] for fit in stage.fits)
+            fits = tuple(fit for part in parts for fit in part)
+        else:
+            self._effort += 1
+            fits = tuple(spaces.grown(run, fit, self._effort) for fit in stage.fits)
+        return replace(stage, fits=fits, hardness=min(stage.hardness, 1.0), damping=1e-3 * FIRST_DAMPING)
+
+    @staticmethod
+    def _bare(latest: Stage, shaped: Stage) -> Stage:
+        """Networks without tangent terms, under the latest estimates."""
+        return replace(latest, fits=shaped.fits, hardness=shaped.hardness)
+
+    def _with_terms(self, stage: Stage, terms: int) -> Stage:
+        fits = tuple(spaces.refined(self._run, fit, terms) for fit in stage.fits)
+        return replace(stage, fits=fits)
+
+    def _next_terms(self, stage: Stage) -> int | None:
+        terms, size = len(tangents_of(stage.fits[0].networks)), max(fit.size for fit in stage.fits)
+        most = min(_MOST_FUNCTIONS, np.sqrt(_MOST_ENTRIES / 3 / len(stage.fits))) // size
+        return next((int(min(own, most)) for own in _LADDER if terms < min(own, most)), None)
+
+    def _harden(self, stage: Stage) -> Fitted:
+        run = self._run
+        stage = replace(self._with_terms(stage, 1), damping=min(stage.damping, 1e-6))
+        earlier: Settled | None = None
+        change, is_hard = "", False
+        for _ in range(100):
+            settled = settle(run, stage, 30 if self._is_ode else 8, is_final=stage.hardness >= HARD)
+            if run.is_over or (solver := settled.solver()) is None:
+                break
+            is_still = earlier is not None and settled.is_stationary and self._is_still(earlier, settled, solver)
+            stage, is_known = self._learned(settled, solver)
+            self._trace(settled, is_still, is_known, change)
+            if change == "terms" and is_hard and is_still and is_known and earlier:
+                return Fitted(settled, earlier.stage)
+            if change == "terms" and is_hard and not is_still:
+                self._allowance /= 5
+            is_hard = stage.hardness >= HARD and (is_still if change == "hardness" else is_hard)
+            earlier, terms = settled, self._next_terms(stage)
+            if self._is_ode and (split := self._split(stage, settled)):
+                stage, change = split, "windows"
+            elif stage.hardness >= HARD and not (is_known and settled.is_stationary):
+                change = "weights"
+            elif terms and (is_hard or self._is_coarse(stage, settled)):
+                stage, change = self._with_terms(stage, terms), "terms"
+            elif is_hard or stage.hardness >= _HARDEST:
+                break
+            else:
+                stage, change = replace(stage, hardness=stage.hardness * _FASTER), "hardness"
+        return Fitted(settled)
+
+    def _trace(self, settled, *flags):
+        import os, sys
+        if os.environ.get("T"):
+            j, s = settled.joint, settled.stage
+            r = j.residuals(settled.vector)
+            print(f"{self._run.elapsed:6.2f} st{self._run.steps} W {s.hardness:.3g} lam {j.firmness:.1e} win {len(s.fits)}x{len(j.links[0].start)} chi2 {np.sum(j.misses(settled.vector)**2):.2f}/{j.is_measured.sum()} phys {np.sum(r[j.is_physics]**2):.2e} fresh {sum((j.firmness*f.survey.norm)**2 for f in s.fits):.1e} d {s.damping:.0e} {settled.is_stationary} {flags} {self.dbg} noise {s.noise}", {k: float(f"{v:.6g}") for k, v in s.estimates.numbers.items()}, [(f"{p.amplitude:.2g}", p.kernel, p.lengths) for p in s.priors.values()], file=sys.stderr)
+    dbg = ""
+
+    def _learned(self, settled: Settled, solver: ChainSolver) -> tuple[Stage, bool]:
+        """The stage with the noise, priors and scales that the fit shows, and whether it had those already."""
+        run, old = self._run, settled.stage
+        noise = reweighed(run, settled, solver) if old.hardness >= 1 else old.noise
+        stage = covering(smoothed(settled, solver), self._posed) if old.estimates.functions else old
+        is_known = bool(np.all(np.abs(np.log(noise / old.noise)) < 0.1))
+        is_known &= len(stage.estimates.vector) == len(old.estimates.vector) and stage.priors == old.priors
+        return replace(stage, noise=noise, fits=tuple(spaces.rescaled(run, fit) for fit in stage.fits)), is_known
+
+    def _is_still(self, earlier: Settled, settled: Settled, solver: ChainSolver) -> bool:
+        """Whether neither the numbers nor the fitted measurements have moved by more than their errors allow."""
+        joint, run = settled.joint, self._run
+        if not np.array_equal(earlier.joint.sensor_of[earlier.joint.is_measured], joint.sensor_of[joint.is_measured]):
+            return False
+        excess, numbers = joint.excess(settled.vector), len(settled.stage.estimates.numbers)
+        owners = joint.sensor_of[joint.is_measured]
+        moved = joint.misses(settled.vector) - earlier.joint.misses(earlier.vector) * (earlier.stage.noise / settled.stage.noise)[owners]
+        moved = np.sqrt(np.sum(moved**2 * joint.shares[joint.is_measured]) / max(1.0, freedom(run, joint, solver).sum()))
+        errors = np.sqrt(np.diag(solver.divide_shared(np.eye(len(joint.units))))[:numbers])
+        steps = np.abs(settled.stage.estimates.vector[:numbers] - earlier.stage.estimates.vector[:numbers]) / errors
+        self.dbg = f"moved {moved/excess:.2f} steps {np.max(steps, initial=0)/excess:.2f}"
+        return bool(moved < 2 * _STILL * excess and np.all(steps < _STILL * excess))
+
+    def _is_coarse(self, stage: Stage, settled: Settled) -> bool:
+        """Whether the networks of a PDE leave so much residual that harder equations would bend the fit."""
+        fresh = settled.joint.firmness * np.linalg.norm([fit.survey.norm for fit in stage.fits])
+        allowed = 3 * self._allowance * settled.joint.excess(settled.vector)
+        return not self._is_ode and stage.hardness >= 10 and bool(fresh > allowed)
+
+    def _split(self, stage: Stage, settled: Settled) -> Stage | None:
+        """Halve the windows whose networks' own faults have come to matter."""
+        run, joint = self._run, settled.joint
+        allowed = self._allowance * joint.excess(settled.vector)
+        limit = joint.firmness * np.clip(allowed / joint.firmness / np.sqrt(len(stage.fits)), 3e-7, 1e-3)
+        found = spaces.floors(joint, settled.vector)
+        is_coarse = [floor > max(limit, found.max() / 30) and spaces.can_halve(fit) for floor, fit in zip(found, stage.fits, strict=True)]
+        if stage.hardness < 1 or not any(is_coarse) or len(stage.fits) + sum(is_coarse) > MOST_WINDOWS:
+            return None
+        parts = (spaces.halved(run, fit) if flag else [fit] for fit, flag in zip(stage.fits, is_coarse, strict=True))
+        return replace(stage, fits=tuple(fit for part in parts for fit in part))
