@@ -18,6 +18,8 @@ test: .venv/installed
 bench: .venv/installed
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.sampling
+	$(BIN)/python -m benchmarks.fits
+	$(BIN)/python -m benchmarks.coverage
 	$(BIN)/python -m benchmarks.recurrent
 
 .venv/installed: pyproject.toml

@@ -1,7 +1,7 @@
 """Simulated measurements, independent of nablafit. Run as a module, this writes the examples' data files."""
 
 import numpy as np
-from scipy import signal
+from scipy import integrate, signal
 
 from benchmarks.harness import EXAMPLES
 
@@ -30,6 +30,38 @@ def motor(torque, dt, inertia=0.02, viscous=0.05, dry=0.12):
     return np.array(angles)
 
 
+def ringing(t, m=0.8, c=0.4, k=30.0, amplitude=0.05, phase=0.7):
+    decay = c / (2 * m)
+    return amplitude * np.exp(-decay * t) * np.cos(np.sqrt(k / m - decay**2) * t + phase)
+
+
+def conductivity(x):
+    return 40 - 25 * np.exp(-(((x - 0.12) / 0.03) ** 2))
+
+
+def rod(x):
+    return np.array([300 + integrate.quad(lambda s: 1e5 * s / conductivity(s), at, 0.2)[0] for at in x])
+
+
+def integrated(rates, start, t):
+    return integrate.solve_ivp(rates, (0, t[-1]), start, "DOP853", t, rtol=1e-11, atol=1e-13).y
+
+
+def neuron(t, a=0.3, b=0.4, c=2.5, start=(-1, 1)):
+    return integrated(lambda _, y: [c * (y[0] - y[0] ** 3 / 3 + y[1]), -(y[0] - a + b * y[1]) / c], start, t)
+
+
+def write_fits():
+    rng = np.random.default_rng(0)
+    for name, header, at, truth, noise in [
+        ("ringing", "time [s],position [m]", np.linspace(0, 3, 41), ringing, 0.002),
+        ("rod", "x,T", np.linspace(0, 0.2, 41), rod, 0.02),
+        ("spikes", "t,V", np.linspace(0, 20, 161), lambda t: neuron(t)[0], 0.05),
+    ]:
+        table = np.column_stack([at, rng.normal(truth(at), noise)])
+        np.savetxt(EXAMPLES / f"{name}.csv", table, fmt="%.6g", delimiter=",", header=header, comments="")
+
+
 def write_examples():
     rng, t = np.random.default_rng(0), 0.01 * np.arange(1500)
     u = np.round(2 * multisine(t, 0.1, 3, rng), 5)
@@ -43,3 +75,4 @@ def write_examples():
 
 if __name__ == "__main__":
     write_examples()
+    write_fits()

@@ -5,9 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nablafit import Problem
+from nablafit.networks.estimates import Estimates
 from nablafit.optimize import gauss_newton
+from nablafit.optimize.chain import ChainSolver
 from nablafit.optimize.descent import Descent, Recipe
 from nablafit.optimize.linear import DampedSolver, gram
+from nablafit.problem.posed import pose
 from nablafit.report.progress import Progress
 from nablafit.solving.attempts import start_fit
 from nablafit.solving.formulation import formulate
@@ -63,8 +66,23 @@ def test_jacobian_with_several_networks_and_sites(double_precision):
         domain={"x": [0, 1], "t": [0, 2]},
         training={"layers": [5, 4]},
     )
-    run = Run(problem.training(), Progress(), 0.0, np.inf, formulation=formulate(problem))
+    run = Run(problem.training(), Progress(), 0.0, np.inf, formulation=formulate(pose(problem), Estimates()))
     system = start_fit(run, Window(run.formulation, problem.domain)).survey.system
     parameters, direction = run.rng.normal(size=(2, len(system.parameters))) / 2
     ahead, behind = (system.residuals(parameters + step * direction) for step in (1e-6, -1e-6))
     np.testing.assert_allclose(system.linearize(parameters)[1].apply(direction), (ahead - behind) / 2e-6, atol=1e-7)
+
+
+@given(st.integers(0, 1000), st.integers(1, 4), st.integers(0, 3), st.integers(0, 3))
+def test_a_chain_is_solved_like_its_dense_matrix(seed, length, overlap, shared):
+    rng, stride = np.random.default_rng(seed), 12
+    links = [rng.normal(size=(3 + index, stride + overlap)) for index in range(length)]
+    rows = stride * length + overlap
+    columns, prior = rng.normal(size=(shared, rows)), rng.normal(size=(2, shared))
+    blocks = [np.pad(link, ((0, 0), (stride * i, stride * (length - 1 - i) + 2))) for i, link in enumerate(links)]
+    dense, target = np.vstack([*blocks, np.hstack([columns, prior.T])]).T, rng.normal(size=rows + 2)
+    solver = ChainSolver(links, overlap, columns, prior, -target, np.full((2, shared), np.inf), np.full(shared, 1e9))
+    assert solver.factor(0)
+    step = solver.solve(target)
+    np.testing.assert_allclose(step, np.linalg.lstsq(dense, target)[0], atol=1e-9)
+    np.testing.assert_allclose(solver.apply(step), dense @ step, atol=1e-12)

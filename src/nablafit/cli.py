@@ -123,7 +123,9 @@ def predict(
         list[str] | None, typer.Option(help="An expression to print in place of the fields. Repeatable.")
     ] = None,
     state: Annotated[str | None, typer.Option(help='The starting state of a `learn` run, as in "x=1,x\'=0".')] = None,
-    stderr: Annotated[bool, typer.Option("--stderr", help="For a fit to data, add each column's standard error.")] = False,
+    stderr: Annotated[
+        bool, typer.Option("--stderr", help="For a fit to data, add each column's standard error.")
+    ] = False,
 ) -> None:
     """Print a run's fields for each row of a file, as CSV."""
     from nablafit.data.files import read_columns

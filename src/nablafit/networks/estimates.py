@@ -61,7 +61,9 @@ class Estimates:
 
     @property
     def vector(self) -> Array:
-        return np.concatenate([[*self.numbers.values()], *(own.coefficients.ravel() for own in self.functions.values())])
+        return np.concatenate(
+            [[*self.numbers.values()], *(own.coefficients.ravel() for own in self.functions.values())]
+        )
 
     def with_vector(self, vector: Array) -> "Estimates":
         functions = {
@@ -84,7 +86,9 @@ class Estimates:
         """An expanded expression with a number for each unknown: for a function, its mean level."""
         levels = {**self.numbers, **{name: own.coefficients.flat[0] for name, own in self.functions.items()}}
         values = {
-            node: number(levels[node.name] if isinstance(node, Unknown) else levels[node.unknown] * (not any(node.orders)))
+            node: number(
+                levels[node.name] if isinstance(node, Unknown) else levels[node.unknown] * (not any(node.orders))
+            )
             for node in unknowns_in(expression)
         }
         return expression.xreplace(values)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -70,11 +71,9 @@ class Model:
 
     def _inputs(self, expression: Expr, points: Points) -> tuple[Inputs, Array]:
         """What the expression needs, and where some of that is missing."""
-        values = {
-            value: self._value(value, locate(value, points), count(points))
-            for value in field_values(expression)
-        }
-        inputs = {**values, **self.estimates.given}
+        values = {value: self._value(value, locate(value, points), count(points)) for value in field_values(expression)}
+        inputs: dict[Any, Any] = {**self.estimates.given}
+        inputs.update(values)
         missing = [np.zeros(count(points), bool), *(np.isnan(found) for found in values.values())]
         for call in expression.atoms(UnknownFunction):
             arguments = [evaluate(argument, points, inputs) for argument in call.args]

@@ -58,7 +58,7 @@ class Network:
         return self.scales[output] * values + (0 if any(orders) else self.offsets[output])
 
     def deviations(self, field: Field, orders: Orders, points: Points, moves: Array) -> Array:
-        """What that derivative gains, as (move, point), from moves of the tangent terms given as (move, term, weight)."""
+        """What that derivative gains, as (move, point), from moves of the tangent terms: (move, term, weight)."""
         channels, output = channels_for([orders]), self.fields.index(field)
         found = np.zeros((len(moves), count(points)))
         for start in range(0, count(points), _CHUNK):
@@ -67,7 +67,9 @@ class Network:
             cotangents = np.zeros((len(self.fields), *inputs.shape[1:]))
             cotangents[output, -1] = self.scales[output]
             for (base, _), move in zip(self.tangents, moves.swapaxes(0, 1), strict=True):
-                found[:, part] += move @ np.concatenate(self.perceptron.gradients(np, channels, base, inputs, cotangents))
+                found[:, part] += move @ np.concatenate(
+                    self.perceptron.gradients(np, channels, base, inputs, cotangents)
+                )
         return found
 
     def rescaled(self, offsets: Mapping[Field, float], scales: Mapping[Field, float]) -> "Network":

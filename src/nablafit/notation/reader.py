@@ -14,7 +14,17 @@ from nablafit.notation.calculus import ALGEBRA, SPACE_OPERATORS, Value, each, ki
 from nablafit.notation.formula import Formula
 from nablafit.notation.functions import FUNCTIONS, AtMost, Below, Both, Either, Same, Test, Where
 from nablafit.notation.names import Names
-from nablafit.notation.symbols import Expr, FieldValue, Unknown, axes_in, field_values, number, symbol, unknown_function, unknowns_in
+from nablafit.notation.symbols import (
+    Expr,
+    FieldValue,
+    Unknown,
+    axes_in,
+    field_values,
+    number,
+    symbol,
+    unknown_function,
+    unknowns_in,
+)
 from nablafit.notation.syntax import SUPERSCRIPTS, Node, parse
 
 _PLAIN_DIGITS = str.maketrans(f"⁻{SUPERSCRIPTS}", "-0123456789")

@@ -11,7 +11,7 @@ import sympy
 from nablafit.arrays import AnyArray, Array
 from nablafit.notation.symbols import Expr, field_values
 
-_FEW_SAMPLES = 32
+FEW_SAMPLES = 32
 _SHARP = 0.02
 """Among many samples, a bend counts as a break when it is this large beside the signal's range."""
 
@@ -53,7 +53,18 @@ class Signal:
         slopes = higher[0] if higher else 0 * starts
         ends = starts + slopes * steps
         sizes = np.abs(starts[1:] - ends[:-1]) + np.abs(np.diff(slopes)) * np.minimum(steps[1:], steps[:-1])
-        return inner[sizes > (_SHARP if len(inner) > _FEW_SAMPLES else 1e-9) * np.ptp([starts, ends])]
+        return inner[sizes > (_SHARP if len(inner) > FEW_SAMPLES else 1e-9) * np.ptp([starts, ends])]
+
+    def smoothed(self, intervals: int) -> "Signal":
+        """The nearest quintic spline with so many equal intervals, in the mean square."""
+        from scipy.interpolate import PPoly, make_lsq_spline
+
+        joints = np.linspace(self.knots[0], self.knots[-1], intervals + 1)
+        ends, (nodes, weights) = np.union1d(self.knots, joints), np.polynomial.legendre.leggauss(6)
+        halves = np.diff(ends)[:, None] / 2
+        at = (ends[:-1, None] + halves * (nodes + 1)).ravel()
+        spline = make_lsq_spline(at, self(np, 0, at), np.pad(joints, 5, "edge"), 5, np.sqrt(halves * weights).ravel())
+        return Signal(joints, PPoly.from_spline(spline).c[::-1, 5:-5])
 
     def node(self, order: int) -> Any:
         if order not in self._nodes:

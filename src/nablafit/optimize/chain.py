@@ -34,7 +34,7 @@ class ChainSolver:
         units: Array,
     ) -> None:
         self._links, self._overlap, self.shared, self._prior = links, overlap, shared, prior
-        self._residuals, self._room, self._timidity = residuals, room, units**-2.0
+        self._residuals, self._room, self._timidity = residuals, np.maximum(room, 1e-12 * units), units**-2.0
         starts = np.cumsum([0, *(link.shape[1] - overlap for link in links)])
         self._rows = [slice(start, start + link.shape[1]) for start, link in zip(starts, links, strict=False)]
         self._grams = [gram(link) for link in links]
@@ -61,7 +61,9 @@ class ChainSolver:
         self.remainder = self.shared - self._spread(self._follow).T
         """What each shared parameter does to the rows once the links have followed it, as (parameter, row)."""
         # Squaring the remainder loses fewer digits than subtracting from the Gram matrix would.
-        self.reduced = gram(self.remainder) + sum(r * gram(x.T) for r, x in zip(self._ridges, self._follow, strict=True))
+        self.reduced = gram(self.remainder) + sum(
+            r * gram(x.T) for r, x in zip(self._ridges, self._follow, strict=True)
+        )
         """The Gram matrix of the shared parameters without the prior, with the links eliminated."""
         self.pull = -self.remainder @ self._residuals[: self.shared.shape[1]]
         """Where the rows, without the prior, pull the shared parameters."""

@@ -41,7 +41,7 @@ class Step:
 
 @np.errstate(all="ignore")
 def step(problem: LeastSquares, parameters: Array, damping: float, enough: float = 0.0) -> Step:
-    """One step that lowers the sum of squares. If none promises to by `enough`, the parameters come back as they were."""
+    """One step that lowers the sum of squares. If none promises `enough`, the parameters come back as they were."""
     residuals, solver = problem.linearize(parameters)
     loss = residuals @ residuals
     while damping < _MOST_DAMPING:

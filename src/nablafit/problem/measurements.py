@@ -59,7 +59,9 @@ def read_tables(
             if optional and not measured:
                 raise ProblemError('no column holds a field. Name the columns, as in columns = { x = "position" }.')
             noise, weight = _each("noise", entry.noise, measured), _each("weight", entry.weight, measured)
-            yield Table(name, use or entry.use, _rows(columns, entry.rows), noise, weight, step, (entry.rows or (0,))[0])
+            yield Table(
+                name, use or entry.use, _rows(columns, entry.rows), noise, weight, step, (entry.rows or (0,))[0]
+            )
 
 
 def read_data(spec: Spec, names: Names, folder: Path, logged: Container[str]) -> Iterator[Table]:

@@ -143,7 +143,9 @@ def _signal(field: Field, hold: str, tables: Sequence[Table], domain: Box) -> Si
         raise ProblemError('it needs two samples or more. Give them with file = "...".')
     is_repeated = np.diff(at) == 0
     for row in np.flatnonzero(is_repeated if hold == "cubic" else is_repeated[1:] & is_repeated[:-1])[:1]:
-        raise ProblemError(f"it has several values at {axis} = {at[row]:.8g}. Keep one, or two for a linear hold's jump.")
+        raise ProblemError(
+            f"it has several values at {axis} = {at[row]:.8g}. Keep one, or two for a linear hold's jump."
+        )
     return Signal.through(at, values, hold)
 
 
@@ -154,7 +156,7 @@ def _ends(domain: Box) -> Points:
 def _check_covered(expression: Expr, points: Points, signals: Mapping[str, Signal], domain: Box) -> None:
     for value in field_values(expression):
         if value.field.is_input and not unknowns_in(value):
-            (axis,), at, knots = value.field.axes, evaluate(*value.args, points), signals[value.field.name].knots
+            (axis,), at, knots = value.field.axes, evaluate(value.args[0], points), signals[value.field.name].knots
             if at.min() < knots[0] - domain.rounding(axis) or at.max() > knots[-1] + domain.rounding(axis):
                 raise ProblemError(
                     f"inputs.{value.field}: its samples cover {axis} from {knots[0]:.8g} to {knots[-1]:.8g}, and "

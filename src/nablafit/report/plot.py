@@ -83,7 +83,7 @@ def _draw_map(axes: Axes, panel: Map) -> None:
 
 def _draw_curves(axes: Axes, panel: Curves) -> None:
     is_single = all(curve.group == 0 for curve in panel.curves)
-    legend = {}
+    legend: dict[str, Any] = {}
     for curve in panel.curves:
         colour = "C1" if is_single and curve.role == "baseline" else f"C{curve.group}"
         style: dict[str, Any] = {"color": colour} | _STYLES[curve.role]
@@ -103,7 +103,13 @@ def _draw_curves(axes: Axes, panel: Curves) -> None:
 def _draw_history(axes: Axes, history: Mapping[str, Array]) -> None:
     terms = [name for name in history if name not in ("step", "seconds", "loss")]
     for name in terms if len(terms) <= _MOST_TERMS else ():
-        axes.plot(history["step"], history[name], "." if name == "valid" else "-", linewidth=0.7, label=name.replace('$', r'\$'))
+        axes.plot(
+            history["step"],
+            history[name],
+            "." if name == "valid" else "-",
+            linewidth=0.7,
+            label=name.replace("$", r"\$"),
+        )
     axes.plot(history["step"], history["loss"], color="black", linewidth=1.1, label="total")
     if len(positive := history["loss"][(history["loss"] > 0) & (history["loss"] < np.inf)]):
         axes.set(yscale="log", ylim=(positive.min() / 1e3, max(1, positive.max()) * 10))

@@ -94,7 +94,11 @@ def leading_fields(values: Iterable[FieldValue], held: Container[Field] = ()) ->
 
 
 def first_scaling(
-    blocks: Sequence[Block], box: Box, levels: Mapping[Field, float], radians: Mapping[str, float] | None = None, samples: Mapping[Field, Array] | None = None
+    blocks: Sequence[Block],
+    box: Box,
+    levels: Mapping[Field, float],
+    radians: Mapping[str, float] | None = None,
+    samples: Mapping[Field, Array] | None = None,
 ) -> Scaling:
     """Offsets and scales before any training: from the conditions, then by balancing terms against each other.
 

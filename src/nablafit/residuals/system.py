@@ -80,7 +80,12 @@ class System:
     """
 
     def __init__(
-        self, networks: Networks, channels: Sequence[Channels], blocks: Sequence[Block], weigh: Weigh | None = None, estimates: Estimates | None = None
+        self,
+        networks: Networks,
+        channels: Sequence[Channels],
+        blocks: Sequence[Block],
+        weigh: Weigh | None = None,
+        estimates: Estimates | None = None,
     ) -> None:
         self.networks, self.blocks, self.estimates = networks, blocks, estimates or Estimates()
         self.feeds = [Feed(network, own, blocks) for network, own in zip(networks, channels, strict=True)]
@@ -149,7 +154,9 @@ class System:
         }
 
     def residuals(self, parameters: Array, tangents: Sequence[Tangent] | None = None) -> Array:
-        rows = [form.residuals(points, values).ravel() for form, points, values in self._inputs_of(parameters, tangents)]
+        rows = [
+            form.residuals(points, values).ravel() for form, points, values in self._inputs_of(parameters, tangents)
+        ]
         return self.weights * np.concatenate([np.empty(0), *rows])
 
     def linearize(self, parameters: Array) -> tuple[Array, DampedSolver]:

@@ -98,7 +98,9 @@ def decode_model(description: Entry, numbers: Array, problem: Problem) -> Model:
         axis=description["axis"],
         joints=tuple(description["joints"]),
         estimates=Estimates(known, {name: float(value) for name, value in description["numbers"].items()}, functions),
-        signals={name: Signal(_array(numbers, a), _array(numbers, b)) for name, (a, b) in description["signals"].items()},
+        signals={
+            name: Signal(_array(numbers, a), _array(numbers, b)) for name, (a, b) in description["signals"].items()
+        },
         deviations=Deviations(tuple(moves[:-1]), moves[-1]) if moves else None,
     )
 

@@ -91,7 +91,9 @@ def _filled(points: Points, cut: Mapping[str, float]) -> Points:
     return points | {axis: np.full(count(points), at) for axis, at in cut.items()}
 
 
-def _map(model: Model, name: str, expression: Expr, plane: Ranges, cut: Mapping[str, float], is_stderr: bool = False) -> Map:
+def _map(
+    model: Model, name: str, expression: Expr, plane: Ranges, cut: Mapping[str, float], is_stderr: bool = False
+) -> Map:
     (across, up), (x, y) = plane, (np.linspace(*ends, _MAP_POINTS) for ends in plane.values())
     points = {axis: grid.ravel() for axis, grid in zip(plane, np.meshgrid(x, y), strict=True)}
     values = (model.stderr if is_stderr else model.evaluate)(expression, _filled(points, cut)).reshape(len(y), len(x))

@@ -51,8 +51,15 @@ class Outcome:
     free: tuple[str, ...] = ()
 
 
-def start_fit(run: Run, window: Window, guess: Guess | None = None, effort: int = 0, levels: Mapping[Field, float] | None = None, samples: Mapping[Field, Array] | None = None) -> Fit:
-    """Without `guess`, fresh networks. Their scaling takes in what is known: fields' `levels`, and `samples` of them."""
+def start_fit(
+    run: Run,
+    window: Window,
+    guess: Guess | None = None,
+    effort: int = 0,
+    levels: Mapping[Field, float] | None = None,
+    samples: Mapping[Field, Array] | None = None,
+) -> Fit:
+    """Without `guess`, fresh networks. Their scaling takes in any known `levels` and `samples` of fields."""
     if guess:
         scaling = replace(guess.scaling, box=window.box)
         return begin(run, window, architecture.carried(run, guess.networks, window.box), scaling)

@@ -35,7 +35,7 @@ def solve(
     baseline: bool = False,
     quiet: bool = False,
 ) -> Solution:
-    """Train a network of the coordinates that solves `problem` and fits its data and unknowns. It may be the path of a problem file.
+    """Train a network that solves `problem`, which may be a path, and fits its data and unknowns.
 
     `tolerance`, `time_limit` (in seconds) and `seed` override the problem's `training` settings. `baseline` also
     trains the same network without the equations. `quiet` turns off the progress bar and the log lines.

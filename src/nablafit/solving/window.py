@@ -58,7 +58,9 @@ def cross_section(
 def handover(formulation: Formulation, networks: Networks, instant: float, rng: np.random.Generator) -> Start:
     sources, levels = [], {}
     for network in networks:
-        place, stock = cross_section(formulation, network.axes, instant, _HANDOVER_POINTS * (len(network.axes) - 1), rng)
+        place, stock = cross_section(
+            formulation, network.axes, instant, _HANDOVER_POINTS * (len(network.axes) - 1), rng
+        )
         terms: list[Term] = []
         for field in network.fields:
             levels[field] = float(np.mean(network.derivative(field, field.value().orders, take(stock, slice(64)))))

@@ -45,6 +45,15 @@ class Session:
     def is_over(self) -> bool:
         return self.seconds_left <= 0 or self.steps_left <= 0
 
+    @contextmanager
+    def within(self, seconds: float) -> Iterator[None]:
+        """Bring the deadline forward for a while."""
+        deadline, self.deadline = self.deadline, min(self.deadline, time.monotonic() + seconds)
+        try:
+            yield
+        finally:
+            self.deadline = deadline
+
     def log(self, losses: Mapping[str, float]) -> None:
         """Count one step of the optimizer."""
         self.steps += 1

@@ -70,17 +70,25 @@ class Agreement:
             return
         is_patterned, place = self._pattern()
         name, amount = f"`{own.text}`", f"{size:.1%}" if own.is_relative else f"{size:.3g}"
-        advice = "Look for a missing term, a wrong constant or condition, or a wrong unit"
+        advice = "Look for a missing term, a wrong constant, condition or unit, or a guess that is far off"
         if not self.excess(used) <= _EXCESS:
             times = f"{self.excess(used):.3g} times the stated noise"
             cause = "" if is_patterned else ", or state a larger noise: the residuals show no pattern"
-            yield True, f"The model cannot explain {name}: it misses by {amount}, {times}, most near {place}. {advice}{cause}."
-        elif (own.noise == 0 and size > 10 * tolerance * spread) or (is_patterned and not own.noise and size > _POOR * spread):
+            yield (
+                True,
+                f"The model cannot explain {name}: it misses by {amount}, {times}, most near {place}. {advice}{cause}.",
+            )
+        elif (own.noise == 0 and size > 10 * tolerance * spread) or (
+            is_patterned and not own.noise and size > _POOR * spread
+        ):
             yield True, f"The model cannot explain {name}: it misses by {amount}, most near {place}. {advice}."
         elif is_patterned:
-            yield False, (
-                f"The residuals of {name}, of size {amount}, have a pattern, most near {place}. The model lacks "
-                "something or the noise is correlated, so the standard errors are too small."
+            yield (
+                False,
+                (
+                    f"The residuals of {name}, of size {amount}, have a pattern, most near {place}. The model lacks "
+                    "something or the noise is correlated, so the standard errors are too small."
+                ),
             )
 
     def _pattern(self) -> tuple[bool, str]:
@@ -109,4 +117,6 @@ def scores(model: Model, observations: Iterable[Observation]) -> dict[str, dict[
         misses = agreement.fitted - agreement.observation.values
         found.setdefault(observation.use, {}).setdefault(observation.text, []).append(misses)
     figures = {use: {text: rms(np.concatenate(parts)) for text, parts in own.items()} for use, own in found.items()}
-    return {use: {text: size if np.isfinite(size) else None for text, size in own.items()} for use, own in figures.items()}
+    return {
+        use: {text: size if np.isfinite(size) else None for text, size in own.items()} for use, own in figures.items()
+    }

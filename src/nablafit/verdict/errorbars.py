@@ -21,26 +21,19 @@ def standard_errors(gram: Array, norms: Array) -> Array:
     return np.where(np.sum(vectors[:, ~is_seen] ** 2, axis=1) > 1e-8, np.inf, errors)
 
 
-def combinations(blind: Array, names: Sequence[str], values: Array) -> list[str]:
-    """Products of powers, or failing that sums, which stay the same along the `blind` directions (name, direction)."""
-    for directions, spell in ((blind / values[:, None], _product), (blind, _sum)):
-        if not np.isfinite(directions).all():
-            continue
-        # Each combination is one unknown, corrected by as many of the first ones as there are directions.
-        size = directions.shape[1]
-        for first in itertools.islice(itertools.combinations(range(len(names)), size), 100):
-            square = directions[list(first)]
-            if np.linalg.cond(square / np.linalg.norm(square, axis=1, keepdims=True)) < 1e3:
-                break
-        else:
-            continue
-        factors = np.eye(len(names))
-        factors[:, first] = -directions @ np.linalg.inv(square)
-        rows = np.delete(factors, first, axis=0)
-        if np.allclose(2 * rows, np.round(2 * rows), atol=0.04):
-            return [spell(dict(zip(names, np.round(2 * row) / 2, strict=True))) for row in rows]
-        if spell is _sum:
-            return [spell(dict(zip(names, row, strict=True))) + " (near this fit)" for row in rows]
+def combinations(blind: Array, names: Sequence[str], values: Array | None) -> list[str]:
+    """Sums that stay the same along the `blind` directions (name, direction), or with `values`, products of powers."""
+    directions = blind if values is None else blind / values[:, None]
+    # Each combination is one unknown, corrected by as many of the first ones as there are directions.
+    for first in itertools.islice(itertools.combinations(range(len(names)), blind.shape[1]), 100):
+        square = directions[list(first)]
+        if np.isfinite(directions).all() and np.linalg.cond(square / np.linalg.norm(square, axis=1)[:, None]) < 1e3:
+            factors = np.eye(len(names))
+            factors[:, first] = -directions @ np.linalg.inv(square)
+            rows, spell = np.delete(factors, first, axis=0), _sum if values is None else _product
+            is_whole = np.allclose(2 * rows, np.round(2 * rows), atol=0.04)
+            rounded = np.round(2 * rows) / 2 if is_whole else rows if values is None else rows.round(2)
+            return [spell(dict(zip(names, row, strict=True))) + " (near this fit)" * (not is_whole) for row in rounded]
     return []
 
 
@@ -52,5 +45,7 @@ def _product(powers: Mapping[str, float]) -> str:
 
 
 def _sum(factors: Mapping[str, float]) -> str:
-    parts = (f"{factor:.3g}*{name}" for name, factor in sorted(factors.items(), key=lambda own: own[1] != 1) if factor)
-    return " + ".join(part.replace("1*", "", 1) if part.startswith(("1*", "-1*")) else part for part in parts).replace("+ -", "- ")
+    parts = (f"{factor:.3g}*{name}" for name, factor in factors.items() if factor)
+    return " + ".join(part.replace("1*", "", 1) if part.startswith(("1*", "-1*")) else part for part in parts).replace(
+        "+ -", "- "
+    )

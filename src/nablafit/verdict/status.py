@@ -103,13 +103,16 @@ def _unfinished(problem: Problem, model: Model, evidence: Evidence) -> Iterator[
 def undetermined(free: Sequence[str], advice: str) -> Iterator[str]:
     if free:
         yield (
-            f"The problem does not determine {', '.join(free)}: other solutions meet every term as well as this one. {advice}"
+            f"The problem does not determine {', '.join(free)}: other solutions meet every term as well as "
+            f"this one. {advice}"
         )
 
 
 def _undetermined(problem: Problem, model: Model, evidence: Evidence) -> Iterator[str]:
     if evidence.free:
-        yield from undetermined(evidence.free, "Add the missing initial or boundary condition, or fix a value at one point.")
+        yield from undetermined(
+            evidence.free, "Add the missing initial or boundary condition, or fix a value at one point."
+        )
     elif evidence.error < 0.1 and (faces := " and ".join(open_faces(problem, model))):
         names = ", ".join(problem.names.fields)
         yield f"The problem does not determine {names}: more flows in at {faces} than is given. Add a condition there."

@@ -29,7 +29,9 @@ def condense(joint: Joint, vector: Array) -> bool:
         rows = joint.rows[reading.window]
         sample = np.concatenate([joint.matrices[reading.window], solver.shared[:, rows]], dtype=float)[:, reading.rows]
         sizes = np.ones(len(sample))
-        sizes[len(sample) - len(joint.units) :] = joint.units * np.linalg.norm(sample[: -len(joint.units) or None]) / joint.hold
+        sizes[len(sample) - len(joint.units) :] = (
+            joint.units * np.linalg.norm(sample[: -len(joint.units) or None]) / joint.hold
+        )
         sample *= sizes[:, None]
         matrix = gram(sample)
         matrix.flat[:: len(matrix) + 1] += _RIDGE * np.trace(matrix) / len(matrix) or 1.0
@@ -43,7 +45,9 @@ def _gradient(joint: Joint, reading: Reading, vector: Array) -> Array:
     sensor, whole = stage.sensors[reading.sensor], joint.links[reading.window]
     networks = with_parameters(whole.system.networks, *arguments)
     channels = [
-        channels_for([(0,) * len(own.axes), *(value.orders for value in sensor.term.values if value.field in own.fields)])
+        channels_for(
+            [(0,) * len(own.axes), *(value.orders for value in sensor.term.values if value.field in own.fields)]
+        )
         for own in networks
     ]
     rows, total = sensor.rows_in(stage.fits[reading.window].survey.window), 0.0

@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 
 from nablafit.arrays import Points
+from nablafit.networks.estimates import Estimates
 from nablafit.networks.model import Deviations, Model
 from nablafit.notation.symbols import Field
 from nablafit.problem.posed import Posed
 from nablafit.solving.formulation import formulate
+from nablafit.solving.inverse.comparing import Snapshot
 from nablafit.solving.inverse.hardening import Fitted, Hardening
+from nablafit.solving.inverse.logs import stand_ins
 from nablafit.solving.inverse.sensors import Sensor
 from nablafit.solving.inverse.settling import freedom
 from nablafit.solving.inverse.spaces import first_stage
@@ -20,36 +23,57 @@ from nablafit.solving.run import Run
 from nablafit.verdict.agreement import Agreement
 from nablafit.verdict.errorbars import combinations
 from nablafit.verdict.measure import relative_error
-from nablafit.verdict.status import ADVICE, Findings, Verdict, undefined, undetermined
+from nablafit.verdict.status import ADVICE, Findings, Status, Verdict, undefined, undetermined
 
 _ATTEMPTS = ((0.1, 0, 0.0), (0.01, 1, 0.0), (1.0, 0, 1.0), (0.1, 1, 2.0))
 """For each: the first hardness, how often the first windows are halved, and how far the guesses are scattered."""
+_PATIENCE = 3
+"""Once an attempt has settled, another may take so many times as long."""
+_STEADY = 0.5
 _GAUGE = 2000
 _FREE = 3e3
 
 
 def fit(run: Run, posed: Posed) -> Findings:
+    estimates, earlier = run.formulation.estimates, None
+    for signals in stand_ins(posed.signals):
+        began = run.elapsed
+        found, snapshot = _best_attempt(run, replace(posed, signals=signals), estimates)
+        found = replace(found, model=replace(found.model, signals=posed.signals))
+        if signals is posed.signals or snapshot is None:
+            break
+        if earlier and snapshot.distance(earlier) < _STEADY:
+            gaps = _distance(run, found.model, earlier.model, found.model.domain.spread(_GAUGE, run.rng))
+            error = min(1.0, float(np.hypot(found.verdict.estimated_error, max(gaps.values()))))
+            return replace(found, verdict=replace(found.verdict, estimated_error=error))
+        if run.seconds_left < 2 * (run.elapsed - began):
+            message = f"The fit had not settled on the detail of the inputs. {ADVICE['time']}"
+            return replace(found, verdict=Verdict("unconverged", 1.0, (message,)))
+        estimates, earlier = replace(estimates, numbers=found.model.estimates.numbers), snapshot
+    return found
+
+
+def _best_attempt(run: Run, posed: Posed, guessed: Estimates) -> tuple[Findings, Snapshot | None]:
     """A misfit may be a false minimum, so it is reported only when other starts do no better."""
-    guessed, best = run.formulation.estimates, None
-    sensors = tuple(Sensor.of(run, observation) for observation in posed.training)
+    attempts: list[tuple[Findings, Snapshot | None]] = []
+    settling = np.inf
     for hardness, finer, scatter in _ATTEMPTS:
         began = run.elapsed
-        if best:
-            numbers = {name: guessed.known[name].scattered(scatter * run.rng.normal()) for name in guessed.numbers}
-            run.formulation = formulate(posed, replace(guessed, numbers=numbers))
+        numbers = {name: guessed.known[name].scattered(scatter * run.rng.normal()) for name in guessed.numbers}
+        run.formulation = formulate(posed, replace(guessed, numbers=numbers) if scatter else guessed)
+        sensors = tuple(Sensor.of(run, observation) for observation in posed.training)
         stage = first_stage(run, sensors, hardness * (1 if run.formulation.dimension == 1 else 3), finer)
-        found = _examine(run, posed, Hardening(run, posed).fit(stage))
-        is_same = best is not None and abs(found.misfit - best.misfit) < 1e-3 * abs(best.misfit) + 1
-        best = found if best is None or found.verdict.status == "converged" or _rank(found) < _rank(best) else best
-        if best.verdict.status == "converged" or (is_same and scatter) or run.seconds_left < 2 * (run.elapsed - began):
+        with run.within(_PATIENCE * settling):
+            fitted = Hardening(run, posed).fit(stage)
+        settling = min(settling, run.elapsed - began + 1) if fitted.coarser else settling
+        found = _examine(run, posed, fitted)
+        if found.verdict.status == "converged":
+            return found, fitted.snapshot
+        is_same = any(abs(found.misfit - own.misfit) < 1e-3 * abs(own.misfit) + 1 for own, _ in attempts)
+        attempts.append((found, fitted.snapshot))
+        if (is_same and scatter) or run.seconds_left < 2 * (run.elapsed - began):
             break
-    assert best
-    return best
-
-
-def _rank(found: Findings) -> tuple[bool, float]:
-    """A fit that has not settled may owe its likelihood to soft equations."""
-    return found.misfit == np.inf, found.misfit
+    return min(attempts, key=lambda own: own[0].misfit)
 
 
 def _examine(run: Run, posed: Posed, fitted: Fitted) -> Findings:
@@ -60,9 +84,11 @@ def _examine(run: Run, posed: Posed, fitted: Fitted) -> Findings:
     if solver is None:
         message = "The residuals are not finite. Check the guesses, and bound unknowns that must keep their sign."
         return Findings(model, Verdict("unconverged", 1.0, (message,)), record)
-    used = freedom(run, settled.joint, solver) * [len(own.fitted) / s.size for own, s in zip(agreements, stage.sensors, strict=True)]
+    used = freedom(run, settled.joint, solver) * [
+        len(own.fitted) / s.size for own, s in zip(agreements, stage.sensors, strict=True)
+    ]
     pairs = list(zip(agreements, used.tolist(), strict=True))
-    spread = uncertainty_of(run, settled.joint, solver, max((own.excess(taken) for own, taken in pairs), default=1.0))
+    spread = uncertainty_of(run, settled, solver, max((own.excess(taken) for own, taken in pairs), default=1.0))
     points = model.domain.spread(_GAUGE, run.rng)
     noise, drift, slack = (_shares(run, model, own, points) for own in (spread.noise, spread.drift, spread.slack))
     adrift = [own.name for own, share in drift.items() if share > 0.03]
@@ -71,17 +97,23 @@ def _examine(run: Run, posed: Posed, fitted: Fitted) -> Findings:
     record |= {"noise": {own.observation.text: own.noise(taken) for own, taken in pairs} or None}
 
     limit = max(_FREE, 10 * stage.hardness)
-    free = [own.name for own in noise if slack[own] > max(limit, 10 * noise[own] * settled.joint.firmness) or noise[own] > 1]
-    numerical = _distance(run, model, fitted, points)
+    free = [
+        own.name for own in noise if slack[own] > max(limit, 10 * noise[own] * settled.joint.firmness) or noise[own] > 1
+    ]
+    numerical = _distance(run, model, fitted.coarser.model if fitted.coarser else model, points)
     error = max(float(np.hypot(np.hypot(noise[own], numerical[own]), drift[own] * bool(adrift))) for own in noise)
     findings = [found for own, taken in pairs for found in own.findings(taken, run.settings.tolerance)]
     notes = [*_inseparable(model, spread, adrift), *_at_bounds(model, spread)]
-    faults = [*undetermined(free, "Add a condition, or measure it."), *undefined(posed.problem, model, run.settings.tolerance)]
+    free = free if fitted.coarser else []
+    faults = [
+        *undetermined(free, "Add a condition, or measure it."),
+        *undefined(posed.problem, model, run.settings.tolerance),
+    ]
     if fitted.coarser is None:
         faults.append(f"The fit had not settled. {ADVICE[run.stop]}")
         return Findings(model, Verdict("unconverged", 1.0, (*faults, *notes)), record)
     is_misfit = any(is_fault for is_fault, _ in findings)
-    status = "misfit" if is_misfit else "unconverged" if faults else "converged"
+    status: Status = "misfit" if is_misfit else "unconverged" if faults else "converged"
     error = 1.0 if faults or is_misfit or not error < 1 else error
     verdict = Verdict(status, error, (*(message for _, message in findings), *faults, *notes))
     return Findings(model, verdict, record, sum(own.surprise() for own in agreements))
@@ -100,10 +132,10 @@ def _shares(run: Run, model: Model, deviations: Deviations, points: Points) -> d
     return shares
 
 
-def _distance(run: Run, model: Model, fitted: Fitted, points: Points) -> dict[Field, float]:
-    """From the fit in the poorer space."""
-    coarser = fitted.coarser.model if fitted.coarser else model
-    return {own: relative_error(*(one.evaluate(own.value(), points) for one in (coarser, model))) for own in _judged(run)}
+def _distance(run: Run, model: Model, coarser: Model, points: Points) -> dict[Field, float]:
+    return {
+        own: relative_error(*(one.evaluate(own.value(), points) for one in (coarser, model))) for own in _judged(run)
+    }
 
 
 def _joined(first: Deviations, second: Deviations) -> Deviations:
@@ -132,10 +164,12 @@ def _inseparable(model: Model, spread: Uncertainty, adrift: list[str]) -> Iterat
     is_loose = ~spread.is_identifiable
     names = [name for name, flag in zip(model.estimates.numbers, is_loose, strict=True) if flag]
     if names:
-        fixed = combinations(spread.blind[is_loose], names, model.estimates.vector[: len(is_loose)][is_loose])
+        values = model.estimates.vector[: len(is_loose)][is_loose]
+        fixed = combinations(spread.blind[is_loose], names, values if spread.is_scaling else None)
+        verb = "separate" if len(names) > 1 else "tell"
         yield " ".join(
             [
-                f"The data cannot {'separate' if len(names) > 1 else 'tell'} {', '.join(names)}: other values fit as well.",
+                f"The data cannot {verb} {', '.join(names)}: other values fit as well.",
                 *[f"They fix only {' and '.join(fixed)}."] * bool(fixed),
                 *[f"With those values, {', '.join(adrift)} would change too."] * bool(adrift),
                 "Make one a constant, or measure something else.",

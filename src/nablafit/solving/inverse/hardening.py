@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nablafit.arrays import rms
 from nablafit.networks.network import tangents_of
 from nablafit.optimize.chain import ChainSolver
 from nablafit.optimize.gauss_newton import FIRST_DAMPING
@@ -16,9 +15,10 @@ from nablafit.problem.posed import Posed
 from nablafit.solving import architecture
 from nablafit.solving.formulation import formulate
 from nablafit.solving.inverse import spaces
+from nablafit.solving.inverse.comparing import Snapshot
 from nablafit.solving.inverse.joint import Joint, Stage
 from nablafit.solving.inverse.partition import MOST_WINDOWS
-from nablafit.solving.inverse.settling import Settled, covering, descend, freedom, reweighed, settle, smoothed
+from nablafit.solving.inverse.settling import Settled, covering, descend, reweighed, settle, smoothed
 from nablafit.solving.run import Run
 from nablafit.solving.shaping import Fit, move_points, rescale, training_counts
 
@@ -31,23 +31,27 @@ _MOST_FUNCTIONS = 4500
 _MOST_ENTRIES = 1.2e8
 """For the Jacobians of all windows together: a gigabyte."""
 _MOST_EFFORT = 3
-_STILL = 0.15
+_STILL = 0.2
 """A change of this many standard errors is none."""
 
 
 @dataclass(frozen=True)
 class Fitted:
     settled: Settled
-    coarser: Stage | None = None
+    snapshot: Snapshot | None = None
+    coarser: Snapshot | None = None
     """The fit in a poorer space, if this one confirms it."""
+
+
+def _remaining(richer: Snapshot, poorer: Snapshot) -> float:
+    """How far the richer fit may still be from the exact one. That goes with the faults that are left."""
+    return richer.distance(poorer) * float(np.clip(2 * richer.faults / (poorer.faults + 1e-300), 0.25, 1))
 
 
 class Hardening:
     def __init__(self, run: Run, posed: Posed) -> None:
         self._run, self._posed, self._effort = run, posed, 0
         self._is_ode = run.formulation.dimension == 1
-        self._allowance = 3.0
-        """How many standard deviations the networks' own faults may amount to."""
 
     def fit(self, stage: Stage) -> Fitted:
         stage = self._shape(stage, 3, is_frozen=True)
@@ -144,77 +148,84 @@ class Hardening:
     def _harden(self, stage: Stage) -> Fitted:
         run = self._run
         stage = replace(self._with_terms(stage, 1), damping=min(stage.damping, 1e-6))
-        earlier: Settled | None = None
-        change, is_hard = "", False
+        softer: Snapshot | None = None
+        poorer: Snapshot | None = None
+        is_hard, repeats = False, 0
         for _ in range(100):
             settled = settle(run, stage, 30 if self._is_ode else 8, is_final=stage.hardness >= HARD)
             if run.is_over or (solver := settled.solver()) is None:
                 break
-            is_still = earlier is not None and settled.is_stationary and self._is_still(earlier, settled, solver)
+            now, terms = Snapshot.of(run, settled, solver), self._next_terms(stage)
             stage, is_known = self._learned(settled, solver)
-            self._trace(settled, is_still, is_known, change)
-            if change == "terms" and is_hard and is_still and is_known and earlier:
-                return Fitted(settled, earlier.stage)
-            if change == "terms" and is_hard and not is_still:
-                self._allowance /= 5
-            is_hard = stage.hardness >= HARD and (is_still if change == "hardness" else is_hard)
-            earlier, terms = settled, self._next_terms(stage)
-            if self._is_ode and (split := self._split(stage, settled)):
-                stage, change = split, "windows"
-            elif stage.hardness >= HARD and not (is_known and settled.is_stationary):
-                change = "weights"
-            elif terms and (is_hard or self._is_coarse(stage, settled)):
-                stage, change = self._with_terms(stage, terms), "terms"
-            elif is_hard or stage.hardness >= _HARDEST:
+            is_steady = settled.is_stationary and (is_known or repeats > 3)
+            is_confirmed = poorer is not None and _remaining(now, poorer) < _STILL
+            self._trace(
+                settled,
+                is_steady,
+                is_confirmed,
+                softer and round(now.distance(softer), 2),
+                poorer and round(now.distance(poorer), 2),
+            )
+            repeats += 1
+            if self._is_ode and (split := self._split(stage, settled, 0.2 if poorer and not is_confirmed else 1.0)):
+                stage, poorer = split, None
+                continue
+            is_coarse = not (self._is_ode or is_confirmed) and now.faults > (2 if stage.hardness >= HARD else 10)
+            if is_coarse and terms and stage.hardness >= 10:
+                stage, poorer = self._with_terms(stage, terms), now
+                continue
+            if stage.hardness >= HARD and not is_steady:
+                if repeats > 12:
+                    break
+                continue
+            is_hard |= (
+                stage.hardness >= HARD
+                and softer is not None
+                and now.distance(softer) < _STILL * (1 if self._is_ode else 3)
+            )
+            if is_hard and is_confirmed and poorer:
+                return Fitted(settled, now, poorer)
+            if is_hard and terms:
+                stage, poorer = self._with_terms(stage, terms), now
+            elif is_hard or stage.hardness >= _HARDEST or (is_coarse and not terms):
                 break
             else:
-                stage, change = replace(stage, hardness=stage.hardness * _FASTER), "hardness"
+                stage, softer, poorer, repeats = replace(stage, hardness=stage.hardness * _FASTER), now, None, 0
         return Fitted(settled)
 
     def _trace(self, settled, *flags):
-        import os, sys
+        import os
+        import sys
+
         if os.environ.get("T"):
             j, s = settled.joint, settled.stage
             r = j.residuals(settled.vector)
-            print(f"{self._run.elapsed:6.2f} st{self._run.steps} W {s.hardness:.3g} lam {j.firmness:.1e} win {len(s.fits)}x{len(j.links[0].start)} chi2 {np.sum(j.misses(settled.vector)**2):.2f}/{j.is_measured.sum()} phys {np.sum(r[j.is_physics]**2):.2e} fresh {sum((j.firmness*f.survey.norm)**2 for f in s.fits):.1e} d {s.damping:.0e} {settled.is_stationary} {flags} {self.dbg} noise {s.noise}", {k: float(f"{v:.6g}") for k, v in s.estimates.numbers.items()}, [(f"{p.amplitude:.2g}", p.kernel, p.lengths) for p in s.priors.values()], file=sys.stderr)
-    dbg = ""
+            print(
+                f"{self._run.elapsed:6.2f} st{self._run.steps} W {s.hardness:.3g} lam {j.firmness:.1e} win {len(s.fits)}x{len(j.links[0].start)} chi2 {np.sum(j.misses(settled.vector) ** 2):.2f}/{j.is_measured.sum()} phys {np.sum(r[j.is_physics] ** 2):.2e} fresh {sum((j.firmness * f.survey.norm) ** 2 for f in s.fits):.1e} d {s.damping:.0e} {flags}",
+                {k: float(f"{v:.6g}") for k, v in s.estimates.numbers.items()},
+                [(f"{p.amplitude:.2g}", p.kernel, p.lengths) for p in s.priors.values()],
+                file=sys.stderr,
+            )
 
     def _learned(self, settled: Settled, solver: ChainSolver) -> tuple[Stage, bool]:
         """The stage with the noise, priors and scales that the fit shows, and whether it had those already."""
         run, old = self._run, settled.stage
         noise = reweighed(run, settled, solver) if old.hardness >= 1 else old.noise
         stage = covering(smoothed(settled, solver), self._posed) if old.estimates.functions else old
-        is_known = bool(np.all(np.abs(np.log(noise / old.noise)) < 0.1))
+        is_known = bool(np.all(np.abs(np.log(noise / old.noise)) < 0.03))
         is_known &= len(stage.estimates.vector) == len(old.estimates.vector) and stage.priors == old.priors
         return replace(stage, noise=noise, fits=tuple(spaces.rescaled(run, fit) for fit in stage.fits)), is_known
 
-    def _is_still(self, earlier: Settled, settled: Settled, solver: ChainSolver) -> bool:
-        """Whether neither the numbers nor the fitted measurements have moved by more than their errors allow."""
-        joint, run = settled.joint, self._run
-        if not np.array_equal(earlier.joint.sensor_of[earlier.joint.is_measured], joint.sensor_of[joint.is_measured]):
-            return False
-        excess, numbers = joint.excess(settled.vector), len(settled.stage.estimates.numbers)
-        owners = joint.sensor_of[joint.is_measured]
-        moved = joint.misses(settled.vector) - earlier.joint.misses(earlier.vector) * (earlier.stage.noise / settled.stage.noise)[owners]
-        moved = np.sqrt(np.sum(moved**2 * joint.shares[joint.is_measured]) / max(1.0, freedom(run, joint, solver).sum()))
-        errors = np.sqrt(np.diag(solver.divide_shared(np.eye(len(joint.units))))[:numbers])
-        steps = np.abs(settled.stage.estimates.vector[:numbers] - earlier.stage.estimates.vector[:numbers]) / errors
-        self.dbg = f"moved {moved/excess:.2f} steps {np.max(steps, initial=0)/excess:.2f}"
-        return bool(moved < 2 * _STILL * excess and np.all(steps < _STILL * excess))
-
-    def _is_coarse(self, stage: Stage, settled: Settled) -> bool:
-        """Whether the networks of a PDE leave so much residual that harder equations would bend the fit."""
-        fresh = settled.joint.firmness * np.linalg.norm([fit.survey.norm for fit in stage.fits])
-        allowed = 3 * self._allowance * settled.joint.excess(settled.vector)
-        return not self._is_ode and stage.hardness >= 10 and bool(fresh > allowed)
-
-    def _split(self, stage: Stage, settled: Settled) -> Stage | None:
-        """Halve the windows whose networks' own faults have come to matter."""
+    def _split(self, stage: Stage, settled: Settled, allowance: float) -> Stage | None:
+        """Halve the windows of an ODE whose networks' own faults add up to more than so many standard deviations."""
         run, joint = self._run, settled.joint
-        allowed = self._allowance * joint.excess(settled.vector)
+        allowed = allowance * joint.excess(settled.vector)
         limit = joint.firmness * np.clip(allowed / joint.firmness / np.sqrt(len(stage.fits)), 3e-7, 1e-3)
         found = spaces.floors(joint, settled.vector)
-        is_coarse = [floor > max(limit, found.max() / 30) and spaces.can_halve(fit) for floor, fit in zip(found, stage.fits, strict=True)]
+        is_coarse = [
+            floor > max(limit, found.max() / 30) and spaces.can_halve(fit)
+            for floor, fit in zip(found, stage.fits, strict=True)
+        ]
         if stage.hardness < 1 or not any(is_coarse) or len(stage.fits) + sum(is_coarse) > MOST_WINDOWS:
             return None
         parts = (spaces.halved(run, fit) if flag else [fit] for fit, flag in zip(stage.fits, is_coarse, strict=True))

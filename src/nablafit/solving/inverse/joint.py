@@ -131,7 +131,8 @@ class Joint:
             system, sensor = self.links[reading.window].system, stage.sensors[reading.sensor]
             natural = system.weights[reading.rows]
             block = next(block for block in system.blocks if block.terms[0] is sensor.term)
-            residuals = system.residuals(system.parameters)[reading.rows] / natural if sensor.observation.is_relative else 0
+            is_relative = sensor.observation.is_relative
+            residuals = system.residuals(system.parameters)[reading.rows] / natural if is_relative else natural
             measured.append(np.sqrt(reading.share) / (stage.noise[reading.sensor] * sensor.units(block, residuals)))
             hold += float(np.median(measured[-1] / natural)) ** 2 * bool(sensor.term.values)
         self.hold = np.sqrt(hold) or 1 / run.settings.tolerance
@@ -216,7 +217,9 @@ class Joint:
                 if len(values) and not self._is_frozen:
                     shared[:, rows] += link.system.unknown_jacobian(*arguments)
             room = np.abs(values - self._bounds)
-            self._limits = np.where(np.isfinite(self._bounds), self._bounds + _NEAREST * (values - self._bounds), self._bounds)
+            self._limits = np.where(
+                np.isfinite(self._bounds), self._bounds + _NEAREST * (values - self._bounds), self._bounds
+            )
             sizes = np.where(self.is_measured, self.hold, self.firmness * np.sqrt(len(self.links)))[: shared.shape[1]]
             self.units = 1 / np.linalg.norm(shared / sizes, axis=1).clip(1e-150)
             """The change in each entry of the estimates that would change the terms by their own size."""

@@ -41,7 +41,9 @@ class Settled:
         return solver if is_finite and any(solver.factor(LEAST_DAMPING * 100**power) for power in range(4)) else None
 
 
-def descend(run: Run, joint: Joint, vector: Array, damping: float, steps: int, enough: float) -> tuple[Array, float, bool]:
+def descend(
+    run: Run, joint: Joint, vector: Array, damping: float, steps: int, enough: float
+) -> tuple[Array, float, bool]:
     """Step until less than `enough` is left to gain. Returns the vector, the damping, and whether that happened."""
     is_linear, residuals = bool(joint.links[0].bases), joint.residuals(vector)
     for _ in range(steps):
@@ -56,7 +58,10 @@ def descend(run: Run, joint: Joint, vector: Array, damping: float, steps: int, e
             continue
         run.log(joint.losses(step.residuals))
         # At the limit of rounding, steps go on shaving the networks' own faults, which moves nothing of interest.
-        change, gain = (step.residuals - residuals)[~joint.is_physics], residuals @ residuals - step.residuals @ step.residuals
+        change, gain = (
+            (step.residuals - residuals)[~joint.is_physics],
+            residuals @ residuals - step.residuals @ step.residuals,
+        )
         is_shaving = change @ change < enough and gain < 0.3 * np.sum(residuals[joint.is_physics] ** 2)
         vector, residuals = joint.inside(step.parameters), step.residuals
         if is_linear and is_shaving and damping < 10 * LEAST_DAMPING:
@@ -99,7 +104,9 @@ def reweighed(run: Run, settled: Settled, solver: ChainSolver) -> Array:
     is_weighted = np.array([bool(sensor.observation.weight) for sensor in sensors])
     ratios = np.where(is_weighted, squares[is_weighted].sum() / spare[is_weighted].sum(), squares / spare)
     floors = np.array([sensor.least_noise for sensor in sensors]) / stage.noise
-    factors = np.maximum(np.sqrt(ratios).clip(0.1, 10), np.where(is_weighted, floors[is_weighted].max(initial=0), floors))
+    factors = np.maximum(
+        np.sqrt(ratios).clip(0.1, 10), np.where(is_weighted, floors[is_weighted].max(initial=0), floors)
+    )
     is_stated = np.array([bool(sensor.observation.noise) for sensor in sensors]) & ~is_weighted
     return stage.noise * np.where(is_stated, 1, factors)
 
@@ -126,7 +133,9 @@ def covering(stage: Stage, posed: Posed) -> Stage:
             periodic.append(str(declared) in problem.domain.periodic)
         sizes = _sizes(series, name not in stage.priors or stage.priors[name].is_resolved_by(series))
         is_same = tuple(ranges) == series.ranges and sizes == series.coefficients.shape
-        functions[name] = series if is_same else Series(tuple(ranges), tuple(periodic), np.zeros(sizes)).imitating(series)
+        functions[name] = (
+            series if is_same else Series(tuple(ranges), tuple(periodic), np.zeros(sizes)).imitating(series)
+        )
     estimates = replace(stage.estimates, functions=functions)
     return replace(stage, formulation=replace(stage.formulation, estimates=estimates))
 

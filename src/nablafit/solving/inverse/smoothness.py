@@ -47,7 +47,9 @@ class Smoothness:
         return solve_triangular(np.linalg.cholesky(covariance), np.eye(len(root)), lower=True) / self.amplitude
 
     def is_resolved_by(self, series: Series) -> bool:
-        return all(length > _shortest(size) for length, size in zip(self.lengths, series.coefficients.shape, strict=True))
+        return all(
+            length > _shortest(size) for length, size in zip(self.lengths, series.coefficients.shape, strict=True)
+        )
 
     def neighbours(self, series: Series) -> Iterator["Smoothness"]:
         size, least = len(self.lengths), [_shortest(size) for size in series.coefficients.shape]
@@ -124,6 +126,9 @@ def _climb(start: Smoothness, series: Series, information: Array, load: Array) -
     """Move to the best neighbour until there is none. Each is scored at its best amplitude."""
     scores = functools.cache(lambda prior: _evidence(prior, series, information, load, _AMPLITUDES))
     best = start
-    while scores(rival := max(best.neighbours(series), key=lambda own: scores(own).max())).max() > scores(best).max() + 0.1:
+    while (
+        scores(rival := max(best.neighbours(series), key=lambda own: scores(own).max())).max()
+        > scores(best).max() + 0.1
+    ):
         best = rival
     return replace(best, amplitude=float(best.amplitude * _AMPLITUDES[scores(best).argmax()]))

@@ -68,7 +68,9 @@ def refined(run: Run, fit: Fit, terms: int) -> Fit:
 def rescaled(run: Run, fit: Fit) -> Fit:
     """With weights that follow the fields. Networks that were made for quite other scales are made anew."""
     scaling, window = rescale(fit.survey), fit.survey.window
-    ratios = [scaling.scales[own] / scale for net in fit.networks for own, scale in zip(net.fields, net.scales, strict=True)]
+    ratios = [
+        scaling.scales[own] / scale for net in fit.networks for own, scale in zip(net.fields, net.scales, strict=True)
+    ]
     if run.formulation.dimension == 1 and not 1 / _DRIFT < min(ratios) <= max(ratios) < _DRIFT:
         return _copied(run, fit, window.box, scaling.scales)
     return Fit(fit.blocks, fit.survey.with_(fit.networks, scaling))
@@ -86,7 +88,9 @@ def halved(run: Run, fit: Fit, effort: int = 0) -> Iterator[Fit]:
     axis = str(window.formulation.axis)
     low, high = window.box.ranges[axis]
     middle = (low + high) / 2
-    cut = min((at for at in window.formulation.events() if low < at < high), key=lambda at: abs(at - middle), default=middle)
+    cut = min(
+        (at for at in window.formulation.events() if low < at < high), key=lambda at: abs(at - middle), default=middle
+    )
     cut = cut if abs(cut - middle) < 0.45 * (high - low) else middle
     for box in (window.box.cut(axis, low, cut), window.box.cut(axis, cut, high)):
         if tangents_of(fit.networks) and run.formulation.dimension == 1:

@@ -10,6 +10,7 @@ from nablafit.networks.model import Deviations
 from nablafit.optimize.chain import ChainSolver
 from nablafit.optimize.linear import gram
 from nablafit.solving.inverse.joint import Joint
+from nablafit.solving.inverse.settling import Settled
 from nablafit.solving.run import Run
 
 _BLIND = 0.5
@@ -26,6 +27,8 @@ class Uncertainty:
     """Of the numbers, along the directions that the data see."""
     blind: Array
     """The other directions, as (number, direction)."""
+    is_scaling: bool
+    """Whether the numbers keep their ratios along those, rather than their differences."""
     is_identifiable: Array
     noise: Deviations
     """What the noise does, along the directions that the data see."""
@@ -35,8 +38,9 @@ class Uncertainty:
     """What a violation of the terms by their own size does, with the unknowns held: huge if a field is free."""
 
 
-def uncertainty_of(run: Run, joint: Joint, solver: ChainSolver, inflation: float) -> Uncertainty:
+def uncertainty_of(run: Run, settled: Settled, solver: ChainSolver, inflation: float) -> Uncertainty:
     """`inflation` is the factor by which the noise has turned out larger than the fit took it to be."""
+    joint = settled.joint
     numbers, units = len(joint.stage.estimates.numbers), joint.units
     remainder, rows = solver.remainder * units[:, None], solver.shared.shape[1]
     # The networks' own faults also seem to hold the unknowns, so only the measured rows count.
@@ -60,11 +64,22 @@ def uncertainty_of(run: Run, joint: Joint, solver: ChainSolver, inflation: float
     return Uncertainty(
         covariance=gram(seen[:numbers]),
         blind=directions[:numbers, ~is_seen],
+        is_scaling=_is_scaling(settled, solver.following(directions[:, ~is_seen]).sum(axis=1)),
         is_identifiable=np.linalg.norm(vectors[:, ~is_seen], axis=1) < 0.03,
         noise=_deviations(joint, np.concatenate(moves, axis=1)),
         drift=_deviations(joint, solver.following(directions[:, ~is_seen])),
         slack=_deviations(joint, solver.solve_links(jolts, run.rng) * joint.firmness / np.sqrt(jolts.shape[1])),
     )
+
+
+def _is_scaling(settled: Settled, blind: Array) -> bool:
+    """Take a long step in a blind direction, once straight and once by factors, and see which keeps the fit."""
+    joint, vector = settled.joint, settled.vector
+    numbers = np.arange(len(joint.stage.estimates.numbers)) + len(vector) - len(joint.units)
+    straight = vector + blind * 0.3 / np.max(np.abs(blind[numbers] / vector[numbers]), initial=1e-300)
+    curved = straight.copy()
+    curved[numbers] = vector[numbers] * np.exp(straight[numbers] / vector[numbers] - 1)
+    return bool(np.linalg.norm(joint.residuals(curved)) < 1.5 * np.linalg.norm(joint.residuals(straight)))
 
 
 def _inverse_root(matrix: Array) -> Array:
