@@ -18,6 +18,7 @@ test: .venv/installed
 bench: .venv/installed
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.sampling
+	$(BIN)/python -m benchmarks.calibration
 	$(BIN)/python -m benchmarks.fits
 	$(BIN)/python -m benchmarks.coverage
 	$(BIN)/python -m benchmarks.recurrent

@@ -1,7 +1,10 @@
 """The `nablafit` command. Each command imports only what it needs."""
 
+import contextlib
 import io
+import signal
 import sys
+import tempfile
 import time
 import warnings
 from pathlib import Path
@@ -31,6 +34,7 @@ Tolerance = Annotated[float | None, typer.Option(help="The relative error to rea
 TimeLimit = Annotated[float | None, typer.Option(help="Seconds for the whole command. Default: 300.")]
 Seed = Annotated[int | None, typer.Option(help="The seed of the random numbers. Default: 0.")]
 Quiet = Annotated[bool, typer.Option("--quiet", help="Print nothing unless the run fails to converge.")]
+Resume = Annotated[bool, typer.Option("--resume", help="Go on from the checkpoint or the run in the run folder.")]
 NoReport = Annotated[bool, typer.Option("--no-report", help="Leave out the plot.")]
 
 
@@ -44,22 +48,21 @@ def check(file: ProblemFile) -> None:
 
 
 def _verbs(problem: "nablafit.Problem") -> list[str]:
-    """The commands that take a problem. If none does, the likeliest one's refusal is raised."""
+    """The commands that take a problem, with remarks. If none does, the likeliest one's refusal is raised."""
+    from nablafit.problem.doubts import doubts
     from nablafit.problem.driven import task_of
     from nablafit.problem.posed import pose
 
-    def learn() -> str:
+    def remarks(verb: str) -> str:
+        if verb == "solve":
+            return "".join(f"\nwarning: {doubt.message}" for doubt in doubts(pose(problem)))
         task = task_of(problem)
-        return f"learn (cell {task.cell}, dt {task.dt:.8g}, state {', '.join(task.dynamics.state_names)})"
-
-    def solve() -> str:
-        pose(problem)
-        return "solve"
+        return f" (cell {task.cell}, dt {task.dt:.8g}, state {', '.join(task.dynamics.state_names)})"
 
     verbs, refusals = [], []
-    for verb in (solve, learn) if problem.spec.domain else (learn,):
+    for verb in ["solve"] * bool(problem.spec.domain) + ["learn"]:
         try:
-            verbs.append(verb())
+            verbs.append(verb + remarks(verb))
         except nablafit.ProblemError as error:
             refusals.append(error)
     if not verbs:
@@ -75,12 +78,22 @@ def solve(
     time_limit: TimeLimit = None,
     seed: Seed = None,
     baseline: Annotated[bool, typer.Option("--baseline", help="Also train the network without the equations.")] = False,
+    resume: Resume = False,
     quiet: Quiet = False,
     no_report: NoReport = False,
 ) -> None:
     """Train a network that solves a problem. The exit status is 0 if it converged, and 1 if not."""
     _train(
-        "solve", file, out, time_limit, not no_report, tolerance=tolerance, seed=seed, baseline=baseline, quiet=quiet
+        "solve",
+        file,
+        out,
+        time_limit,
+        not no_report,
+        resume,
+        tolerance=tolerance,
+        seed=seed,
+        baseline=baseline,
+        quiet=quiet,
     )
 
 
@@ -91,28 +104,51 @@ def learn(
     tolerance: Tolerance = None,
     time_limit: TimeLimit = None,
     seed: Seed = None,
+    resume: Resume = False,
     quiet: Quiet = False,
     no_report: NoReport = False,
 ) -> None:
     """Train a recurrent model of a driven system. The exit status is 0 if it converged, and 1 if not."""
-    _train("learn", file, out, time_limit, not no_report, tolerance=tolerance, seed=seed, quiet=quiet)
+    _train("learn", file, out, time_limit, not no_report, resume, tolerance=tolerance, seed=seed, quiet=quiet)
 
 
-def _train(verb: str, file: Path, out: Path | None, time_limit: float | None, report: bool, **options: Any) -> None:
+def _train(
+    verb: str, file: Path, out: Path | None, time_limit: float | None, report: bool, resume: bool, **options: Any
+) -> None:
     started = time.monotonic()
-    from nablafit.results.folder import check_writable
+    from nablafit.results import folder
+    from nablafit.training.interrupts import interruptible
 
     problem, out = nablafit.Problem.load(file), out or Path(file.stem)
     limit = problem.training(time_limit=time_limit, tolerance=options["tolerance"], seed=options["seed"]).time_limit
-    check_writable(out, report)
+    folder.check_writable(out, report)
+    checkpoint = out / "checkpoint"
+    if checkpoint.is_symlink():
+        raise nablafit.ProblemError(
+            f"{checkpoint} is a link, which is not followed. Move it, or choose another folder."
+        )
+    earlier = nablafit.load(checkpoint if folder.holds_a_run(checkpoint) else out) if resume else None
     train = getattr(nablafit, verb)
     left = limit - (time.monotonic() - started) - _SECONDS_TO_SAVE - _SECONDS_TO_PLOT * report
-    with warnings.catch_warnings(action="ignore", category=nablafit.ConvergenceWarning), located(str(file)):
-        result = train(problem, time_limit=max(left, 1e-3), **options)
-    result.save(out, report)
+    with interruptible(signal.SIGINT, signal.SIGTERM):
+        with warnings.catch_warnings(action="ignore", category=nablafit.ConvergenceWarning), located(str(file)):
+            result = train(problem, time_limit=max(left, 1e-3), resume=earlier, checkpoint=checkpoint, **options)
+        _save(result, out, report)
+        folder.remove(checkpoint)
     if not options["quiet"] or result.status != "converged":
         print(f"{result}\nSaved in {out}" + f"; see {out / 'plot.png'}" * report)
     raise typer.Exit(result.status != "converged")
+
+
+def _save(result: "nablafit.Result", out: Path, report: bool) -> None:
+    """If the folder fails, as when the disk has filled up, the training is not to be lost with it."""
+    try:
+        result.save(out, report)
+    except nablafit.ProblemError as error:
+        with contextlib.suppress(OSError, nablafit.ProblemError):
+            result.save(spare := tempfile.mkdtemp(prefix="nablafit-"), report=False)
+            error = nablafit.ProblemError(f"{error} This run is in {spare} meanwhile.")
+        raise error from None
 
 
 @app.command()

@@ -10,10 +10,11 @@ from pathlib import Path
 from nablafit.arrays import Array
 from nablafit.data import containers
 from nablafit.data.tables import parse_table
-from nablafit.data.text import read_text
+from nablafit.data.text import check_size, read_text
 from nablafit.errors import ProblemError, located, nearest
 
 _SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", *containers.SUFFIXES)
+_LARGEST_TABLE, _LARGEST_CONTAINER = 500_000_000, 8_000_000_000
 SPLITS = ("train", "valid", "test")
 
 
@@ -43,7 +44,9 @@ def _is_data(file: Path) -> bool:
 def read_columns(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> dict[str, Array]:
     """The named columns of a file. An empty cell is NaN. A file with an unknown suffix is taken for text."""
     with located(str(path)):
-        if path.suffix.lower() in containers.SUFFIXES:
+        is_container = path.suffix.lower() in containers.SUFFIXES
+        check_size(path, _LARGEST_CONTAINER if is_container else _LARGEST_TABLE)
+        if is_container:
             return containers.read_container(path, required, optional)
         return parse_table(_sheet(path) if path.suffix.lower() == ".xlsx" else read_text(path), required, optional)
 

@@ -8,6 +8,19 @@ import charset_normalizer
 from nablafit.errors import ProblemError
 
 
+def check_size(path: Path, most: int) -> None:
+    """Refuse what is too large to read, or might never end."""
+    try:
+        if path.exists() and not path.is_file():
+            raise ProblemError("cannot be read (it is not a file). Check the path.")
+        if (size := path.stat().st_size) > most:
+            raise ProblemError(
+                f"{size / 1e6:,.1f} MB is past the limit of {most / 1e6:,.0f} MB. Check the path, or split the file."
+            )
+    except (OSError, ValueError) as error:
+        raise ProblemError(f"cannot be read ({getattr(error, 'strerror', error)}). Check the path.") from None
+
+
 def read_text(path: Path) -> str:
     """The text of a file saved as UTF-8, UTF-16 or Windows-1252, with plain line ends and no byte-order mark."""
     try:

@@ -78,6 +78,8 @@ class Box:
     def grid(self, size: int, margin: float = 0.0) -> Points:
         """A regular grid of about `size` points, which reaches to within the fraction `margin` of the faces."""
         dimension = len(self.ranges)
+        if 2**dimension > 64 * size:
+            return self.spread(size, np.random.default_rng(0))
         line = np.linspace(margin, 1 - margin, max(2, round(size ** (1 / max(dimension, 1)))))
         return self.at(np.array(list(itertools.product(line, repeat=dimension))).T)
 

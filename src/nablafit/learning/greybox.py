@@ -15,6 +15,7 @@ from nablafit.notation.symbols import UnknownFunction
 from nablafit.problem.driven import Record, Task
 from nablafit.recurrent.plant import Expressions
 from nablafit.recurrent.unknowns import Bumps
+from nablafit.results.simulator import Simulator
 from nablafit.training.session import Session
 from nablafit.verdict.errorbars import standard_errors
 from nablafit.verdict.status import Stop
@@ -26,11 +27,15 @@ _SCARCE, _FOLDS, _STRETCHES = 3000, 6, 3
 """Below this many samples, each of so many folds hides so many stretches."""
 
 
-def fit_grey_box(session: Session, task: Task, splits: Mapping[str, Sequence[Record]]) -> Outcome:
+def fit_grey_box(
+    session: Session, task: Task, splits: Mapping[str, Sequence[Record]], earlier: Simulator | None
+) -> Outcome:
     everything, has_functions = task.records["train"], any(task.dynamics.problem.names.unknowns.values())
     # One short tail says too little about a function, and scarce data cannot spare it.
     is_scarce = has_functions and "valid" not in task.records and sum(len(own.inputs) for own in everything) < _SCARCE
     fitter = Fitter(session, task, everything if is_scarce else splits["train"])
+    if earlier:
+        fitter.first = earlier.parameters[: len(fitter.first)]
     fit, held_out = fitter.fit_numbers(), None
     states, inputs = fitter.runs(fit)
     if len(states):
@@ -45,7 +50,7 @@ def fit_grey_box(session: Session, task: Task, splits: Mapping[str, Sequence[Rec
         fit, held_out = path.cross_validated() if is_scarce else (path.validated(Trial(box, splits["valid"])), None)
         # The functions' smoothness would seem to pin down numbers that the data cannot separate even without them.
         unknowns = _report(fit, loose={name for name, own in unknowns.items() if not own["identifiable"]})
-    stop: Stop | None = "time" if session.seconds_left <= 0 else "steps" if session.steps_left <= 0 else None
+    stop: Stop | None = session.cut_short if session.seconds_left <= 0 else "steps" if session.steps_left <= 0 else None
     return Outcome(fit.box, fit.parameters, stop, unknowns=unknowns, cross_validated=held_out)
 
 

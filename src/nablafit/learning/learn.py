@@ -1,5 +1,6 @@
 """The verb `learn`."""
 
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -16,7 +17,8 @@ from nablafit.problem.driven import Record, Task, task_of
 from nablafit.problem.problem import Problem
 from nablafit.recurrent.extent import Extent
 from nablafit.results.simulator import Simulator
-from nablafit.training.session import training_session, warn_unless_converged
+from nablafit.training.resuming import Earlier, Keeper, earlier_run, no_worse
+from nablafit.training.session import Session, training_session, warn_unless_converged
 from nablafit.verdict.status import ADVICE
 
 _SHOWN_RECORDS, _SHOWN_SAMPLES = 3, 2000
@@ -31,6 +33,8 @@ def learn(
     tolerance: float | None = None,
     time_limit: float | None = None,
     seed: int | None = None,
+    resume: Earlier = None,
+    checkpoint: str | os.PathLike[str] | None = None,
     quiet: bool = False,
 ) -> Simulator:
     """Train a recurrent model of a driven system from equations, data or both. `problem` may be a path.
@@ -41,44 +45,57 @@ def learn(
     task, settings = task_of(problem), problem.training(tolerance=tolerance, time_limit=time_limit, seed=seed)
     if settings.optimizer == "lbfgs" or (settings.optimizer == "adam" and task.cell == "ode"):
         raise ProblemError(f'training.optimizer: "{settings.optimizer}" does not train this cell. Leave the key out.')
+    earlier = earlier_run(resume, problem, Simulator)
+    if earlier and (earlier.machine.dt, earlier.machine.outputs, earlier.machine.dynamics.states) != (
+        task.dt,
+        task.outputs,
+        task.dynamics.states,
+    ):
+        raise ProblemError("the run to resume differs in its time step, outputs or states. Start afresh.")
     with training_session(settings, quiet) as session:
         # The closing free runs over all the data need some of the time.
         session.deadline -= min(0.15 * settings.time_limit, 10)
         splits = splits_of(task)
-        outcome = (fit_grey_box if task.cell == "ode" else train_network)(session, task, splits)
-        machine, parameters = outcome.machine, outcome.parameters
-        records = {name: own for name, own in (*splits.items(), ("generated", outcome.fresh)) if own}
-        trials = {name: Trial(machine, own) for name, own in records.items()}
-        states = {name: trial.states(machine, parameters) for name, trial in trials.items()}
-        simulated = {
-            name: machine.evaluate(parameters, task.outputs, states[name], trial.drive[:, :, 0])
-            for name, trial in trials.items()
-        }
-        rmse = {name: trial.rmse(simulated[name]) for name, trial in trials.items()}
-        rmse |= {} if outcome.cross_validated is None else {"valid": outcome.cross_validated}
-        judged = "valid" if "valid" in trials else "generated"
-        # A record's tail may hardly vary, so the yardstick is the variation of all the measurements.
-        measured = [*splits.get("train", ()), *splits["valid"]] if judged == "valid" else outcome.fresh
-        error = float(np.max(rmse[judged] / units_of(np.concatenate([record.outputs for record in measured]))[1]))
-        status, messages = _judge(task, outcome, rmse[judged], error, judged, settings.tolerance)
-        trained = [name for name in ("train", "generated") if name in trials]
-        result = Simulator(
-            status=status,
-            estimated_error=min(error, 1.0),
-            tolerance=settings.tolerance,
-            rmse={name: dict(zip(task.outputs, map(_finite, own), strict=True)) for name, own in rmse.items()},
-            unknowns=outcome.unknowns or None,
-            messages=messages,
-            seconds=session.elapsed,
-            history=session.columns(),
-            problem=problem,
-            machine=machine,
-            parameters=parameters,
-            extent=_extent(task, [(trials[name], states[name]) for name in trained]),
-            shown=_shown(records[judged], simulated[judged]),
-        )
+        finish = functools.partial(_result, session, task, splits)
+        session.offer = Keeper(checkpoint, finish) if checkpoint else session.offer
+        outcome = (fit_grey_box if task.cell == "ode" else train_network)(session, task, splits, earlier)
+        result = no_worse(finish(outcome), earlier)
     warn_unless_converged(result)
     return result
+
+
+def _result(session: Session, task: Task, splits: Mapping[str, Sequence[Record]], outcome: Outcome) -> Simulator:
+    machine, parameters, tolerance = outcome.machine, outcome.parameters, session.settings.tolerance
+    records = {name: own for name, own in (*splits.items(), ("generated", outcome.fresh)) if own}
+    trials = {name: Trial(machine, own) for name, own in records.items()}
+    states = {name: trial.states(machine, parameters) for name, trial in trials.items()}
+    simulated = {
+        name: machine.evaluate(parameters, task.outputs, states[name], trial.drive[:, :, 0])
+        for name, trial in trials.items()
+    }
+    rmse = {name: trial.rmse(simulated[name]) for name, trial in trials.items()}
+    rmse |= {} if outcome.cross_validated is None else {"valid": outcome.cross_validated}
+    judged = "valid" if "valid" in trials else "generated"
+    # A record's tail may hardly vary, so the yardstick is the variation of all the measurements.
+    measured = [*splits.get("train", ()), *splits["valid"]] if judged == "valid" else outcome.fresh
+    error = float(np.max(rmse[judged] / units_of(np.concatenate([record.outputs for record in measured]))[1]))
+    status, messages = _judge(task, outcome, rmse[judged], error, judged, tolerance)
+    trained = [name for name in ("train", "generated") if name in trials]
+    return Simulator(
+        status=status,
+        estimated_error=min(error, 1.0),
+        tolerance=tolerance,
+        rmse={name: dict(zip(task.outputs, map(_finite, own), strict=True)) for name, own in rmse.items()},
+        unknowns=outcome.unknowns or None,
+        messages=messages,
+        seconds=session.elapsed,
+        history=session.columns(),
+        problem=task.dynamics.problem,
+        machine=machine,
+        parameters=parameters,
+        extent=_extent(task, [(trials[name], states[name]) for name in trained]),
+        shown=_shown(records[judged], simulated[judged]),
+    )
 
 
 def _finite(value: float) -> float | None:

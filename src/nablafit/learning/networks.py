@@ -1,6 +1,7 @@
 """Training a GRU or LSTM, in rounds that each end with free runs on held-out signals."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from nablafit.learning.outcome import Outcome
 from nablafit.learning.records import JACOBIAN_ENTRIES, Trial
 from nablafit.optimize import gauss_newton
 from nablafit.problem.driven import Record, Task
+from nablafit.recurrent.neural import Neural
+from nablafit.results.simulator import Simulator
 from nablafit.training.session import Session
 from nablafit.verdict.status import Stop
 
@@ -24,18 +27,27 @@ _SETBACK = 30
 _ADAM_STEPS, _ADAM_BURST = 3000, 100
 
 
-def train_network(session: Session, task: Task, splits: Mapping[str, Sequence[Record]]) -> Outcome:
+def train_network(
+    session: Session, task: Task, splits: Mapping[str, Sequence[Record]], earlier: Simulator | None
+) -> Outcome:
     settings, records = task.dynamics.problem.spec.recurrent, splits.get("train", ())
     longest = max((len(record.inputs) for record in records), default=np.inf)
     length = settings.window or int(min(longest, 8 if not records else 48 if task.dynamics.formulas else 128))
     generator = Generator(task, length, session.rng) if task.generates else None
     runs = generator.runs(32) if generator else None
     machine, parameters = build(task, records, runs, session.rng)
+    if earlier and isinstance(earlier.machine, Neural):
+        machine, parameters = replace(earlier.machine, dynamics=task.dynamics), earlier.parameters
     fresh = generator.runs(32).records() if generator else []
     trials = [Trial(machine, own) for own in (splits.get("valid"), fresh) if own]
     batches, objective = Batches(machine, length, records, generator, session.rng), Objective(machine, bool(records))
 
-    best = _Best(session, lambda parameters: sum(trial.error(machine, parameters) for trial in trials), parameters)
+    def score(parameters: Array) -> float:
+        session.offer(lambda: Outcome(machine, best.parameters, "interrupt", fresh))
+        return sum(trial.error(machine, parameters) for trial in trials)
+
+    best = _Best(session, score, parameters)
+    best.error = score(parameters) if earlier else np.inf
     is_large = machine.size > _LARGEST_FOR_GAUSS_NEWTON and "optimizer" not in session.settings.model_fields_set
     by_adam = is_large or session.settings.optimizer == "adam"
     rows = length * (len(task.outputs) * bool(records) + len(task.dynamics.rates))
@@ -65,7 +77,7 @@ class _Best:
 
     @property
     def stop(self) -> Stop:
-        return "time" if self._session.seconds_left <= 0 else "steps"
+        return self._session.cut_short if self._session.seconds_left <= 0 else "steps"
 
     def has_settled(self, share: float) -> bool:
         """Whether the error is negligible, or the last `share` of the rounds, and at least five, gained little."""

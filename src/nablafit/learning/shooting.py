@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nablafit.arrays import Array
+from nablafit.learning.outcome import Outcome
 from nablafit.learning.records import JACOBIAN_ENTRIES, Reel, spreads_of, units_of
 from nablafit.problem.driven import Record, Task
 from nablafit.recurrent.grey import GreyBox, Shooting
@@ -45,6 +46,8 @@ class Fitter:
         )
         spreads, unknowns = spreads_of(records, task.outputs, task.noise), Unknowns.of(task.dynamics.problem)
         self.box = GreyBox(task.dynamics, task.dt, task.warmup, task.outputs, unknowns, 1, typical, spreads)
+        self.first = np.zeros(unknowns.size)
+        """The parameters to start from."""
         self._reel = Reel(self.box, records)
         self.longest = min(self._settings.window or _LONGEST, self._reel.longest)
 
@@ -54,6 +57,7 @@ class Fitter:
         return not self._session.is_over
 
     def descend(self, fit: Fit, steps: int, settled: float) -> Fit:
+        self._session.offer(lambda: Outcome(fit.box, fit.parameters, "interrupt"))
         size = fit.shooting.is_measured.size
         start = fit.shooting.revived(fit.variables)
         return replace(fit, variables=fit.shooting.fit(start, steps, settled, lambda rows: self._watch(size, rows)))
@@ -68,9 +72,7 @@ class Fitter:
 
     def windows(self, length: int, earlier: Fit | None) -> Fit:
         """Windows of a new length, whose states start from those of the earlier windows that start with them."""
-        box, parameters = (
-            (earlier.box, earlier.parameters) if earlier else (self.box, np.zeros(self.box.estimates.size))
-        )
+        box, parameters = (earlier.box, earlier.parameters) if earlier else (self.box, self.first)
         is_last = length == self.longest
         starts = self._reel.starts((is_last and self._settings.stride) or length, min(length, _SHORTEST))
         columns = len(box.outputs) * (box.estimates.size + len(box.typical) + 64 * len(box.estimates.guesses))

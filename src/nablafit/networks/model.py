@@ -1,5 +1,6 @@
 """A trained model: networks for consecutive time windows, and the unknowns that go with them."""
 
+import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -40,6 +41,13 @@ class Model:
     estimates: Estimates = field(default_factory=Estimates)
     signals: Mapping[str, Signal] = field(default_factory=dict)
     deviations: Deviations | None = None
+
+    def boxes(self) -> list[Box]:
+        """Each window's part of the domain."""
+        if self.axis is None:
+            return [self.domain]
+        ends = np.insert(self.domain.ranges[self.axis], 1, self.joints).tolist()
+        return [self.domain.cut(self.axis, low, high) for low, high in itertools.pairwise(ends)]
 
     def evaluate(self, expression: Expr, points: Points) -> Array:
         """Any expression. It is NaN where it needs something that the model does not cover."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from nablafit.data.text import read_text
+from nablafit.data.text import check_size, read_text
 from nablafit.errors import ProblemError, located, nearest, shorten
 from nablafit.geometry.box import Box
 from nablafit.notation.names import Names, declare_field, declare_unknown
@@ -18,6 +18,8 @@ from nablafit.problem.measurements import Table, read_data, read_logs
 from nablafit.problem.reference import Known, read_guesses, read_reference
 from nablafit.problem.schema import Spec, Training, validate
 from nablafit.problem.terms import Term, condition_terms, equation_terms
+
+_LARGEST_FILE = 1_000_000
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -63,9 +65,11 @@ class Problem:
     def load(cls, path: str | os.PathLike[str]) -> "Problem":
         """Read a TOML problem file."""
         with located(os.fspath(path)):
+            check_size(Path(path), _LARGEST_FILE)
+            text = read_text(Path(path))
             try:
-                keys = tomllib.loads(read_text(Path(path)))
-            except (tomllib.TOMLDecodeError, RecursionError) as error:
+                keys = tomllib.loads(text)
+            except (ValueError, RecursionError) as error:
                 raise ProblemError(
                     f"this is not valid TOML: {error}. Text, expressions and names with letters outside a to z "
                     'need straight double quotes, as in "ρ" = "2*pi"; numbers look like 0.5.'

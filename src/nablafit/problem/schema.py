@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sized
 from numbers import Real
 from typing import Annotated, Any, Literal, get_args
 
@@ -217,8 +217,17 @@ _TABLES: dict[str, type[BaseModel]] = {
 }
 
 
+_MOST_ENTRIES = {
+    "domain": 24, "fields": 64, "vectors": 64, "inputs": 64, "unknowns": 200,
+    "equations": 200, "conditions": 500, "constants": 2000, "data": 1000,
+}
+
+
 def validate(keys: Mapping[str, Any]) -> Spec:
     _check_strays(keys)
+    for key, most in _MOST_ENTRIES.items():
+        if isinstance(entries := keys.get(key), Sized) and not isinstance(entries, str) and len(entries) > most:
+            raise ProblemError(f"{key}: {len(entries):,} entries are past the limit of {most:,}. Use fewer.")
     try:
         return Spec.model_validate(keys)
     except ValidationError as error:

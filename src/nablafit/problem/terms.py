@@ -1,8 +1,8 @@
 """Equations and conditions as scalar residuals, each with the place where it holds."""
 
 import functools
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import sympy
@@ -10,7 +10,7 @@ import sympy
 from nablafit.arrays import Points, count, take
 from nablafit.errors import ProblemError
 from nablafit.geometry.box import Box
-from nablafit.notation.algebra import solved
+from nablafit.notation.algebra import solved, substituted
 from nablafit.notation.formula import evaluate, locate
 from nablafit.notation.functions import Both, Either
 from nablafit.notation.printing import show
@@ -195,3 +195,19 @@ def _known_parts(expression: Expr) -> Iterator[Expr]:
     elif expression.is_Add or expression.is_Mul:
         for part in expression.args:
             yield from _known_parts(part)
+
+
+def without_fluxes(terms: Sequence[Term]) -> Sequence[Term]:
+    """The terms, with each field that an equation spells out from derivatives of others put in by its formula."""
+    for equation in (term for term in terms if term.is_equation):
+        plain = [value for value in equation.values if not any(value.orders)]
+        for value in plain:
+            others = {other.field for other in equation.values if other != value}
+            if others and value.field not in others and (formula := solved(equation.residual, value)) is not None:
+                rest = [term for term in terms if term is not equation]
+                if not any(
+                    other.order_along("t") for term in terms for other in term.values if other.field == value.field
+                ):
+                    known = {value.field: formula}
+                    return without_fluxes([replace(term, residual=substituted(term.residual, known)) for term in rest])
+    return terms

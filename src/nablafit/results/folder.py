@@ -5,10 +5,13 @@ for other programs. So replacing that one file replaces the run, in a single ste
 """
 
 import json
+import os
 import tempfile
+import tokenize
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,7 +25,16 @@ from nablafit.problem.problem import Problem
 
 FORMAT = 1
 _MODEL, _RESULT, _HISTORY, _PLOT = "model.npz", "result.json", "history.csv", "plot.png"
-_DAMAGE = (OSError, EOFError, ValueError, LookupError, TypeError, AttributeError, zipfile.BadZipFile)
+_DAMAGE: tuple[type[Exception], ...] = (
+    OSError,
+    EOFError,
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    zipfile.BadZipFile,
+)
+_DAMAGE += (ArithmeticError, MemoryError, RuntimeError, StopIteration, zlib.error, SyntaxError, tokenize.TokenError)
 
 
 @dataclass(frozen=True)
@@ -49,14 +61,20 @@ def _staging(folder: Path, report: bool) -> Iterator[tuple[Path, list[str]]]:
             folder.mkdir(parents=True, exist_ok=True)
             earlier = _files_of_run(folder)
             for name in _files(report):
-                if name not in earlier and (folder / name).exists():
+                if name not in earlier and os.path.lexists(folder / name):
                     raise ProblemError(
                         f"{name} is in the way, and is not part of a run. Move it, or choose another folder."
                     )
             with tempfile.TemporaryDirectory(prefix=".saving-", dir=folder) as scratch:
                 yield Path(scratch), earlier
         except OSError as error:
-            raise ProblemError(f"the run cannot be written ({error.strerror}). Choose another folder.") from None
+            raise ProblemError(
+                f"the run cannot be written ({error.strerror}). Make room, or choose another folder."
+            ) from None
+
+
+def holds_a_run(folder: Path) -> bool:
+    return bool(_files_of_run(folder))
 
 
 def _files_of_run(folder: Path) -> list[str]:
@@ -69,10 +87,18 @@ def _files_of_run(folder: Path) -> list[str]:
 
 def check_writable(folder: Path, report: bool) -> None:
     """Refuse before training what `write` would refuse after it."""
-    existed = folder.exists()
+    missing = [own for own in (folder, *folder.parents) if not os.path.lexists(own)]
     with _staging(folder, report):
         pass
-    if not existed:
+    for own in missing:
+        own.rmdir()
+
+
+def remove(folder: Path) -> None:
+    """Delete a run's files, and its folder if that leaves it empty."""
+    with suppress(OSError):
+        for name in reversed(_files_of_run(folder)):
+            (folder / name).unlink(missing_ok=True)
         folder.rmdir()
 
 
@@ -89,7 +115,10 @@ def write(folder: Path, contents: Contents, plot: Callable[[Path], object] | Non
     arrays: dict[str, Any] = {"index": np.frombuffer(json.dumps(index).encode(), np.uint8)}
     arrays |= {"history": list(contents.history.values()), **contents.arrays}
     with _staging(folder, bool(plot)) as (scratch, earlier):
-        np.savez(scratch / _MODEL, allow_pickle=False, **arrays)
+        with (scratch / _MODEL).open("wb") as whole:
+            np.savez(whole, allow_pickle=False, **arrays)
+            whole.flush()
+            os.fsync(whole.fileno())
         (scratch / _RESULT).write_text(json.dumps(contents.record, indent=2) + "\n", encoding="utf-8")
         with (scratch / _HISTORY).open("w", encoding="utf-8", newline="") as file:
             write_columns(file, contents.history)
@@ -107,8 +136,13 @@ def _opened(folder: Path) -> Iterator[tuple[dict[str, Any], Mapping[str, Array]]
         raise ProblemError(
             f"this is not a run folder: it has no {_MODEL}. Give the folder that `solve` or `learn` wrote."
         )
+    if (folder / _MODEL).is_symlink():
+        raise ProblemError(f"{_MODEL} is a link, which is not followed. Put the file itself in the folder.")
     try:
         with (folder / _MODEL).open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+            # Runs are stored uncompressed, so one that would unpack to more than its size is not ours.
+            if sum(member.file_size for member in arrays.zip.infolist()) > os.fstat(file.fileno()).st_size:
+                raise ValueError
             index = json.loads(arrays["index"].tobytes())
             if index["format"] > FORMAT:
                 raise ProblemError(

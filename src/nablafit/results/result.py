@@ -59,8 +59,16 @@ class Result(abc.ABC):
     def __str__(self) -> str:
         return summarize(self.problem.spec.title, self._record())
 
+    def rank(self) -> tuple[float, ...]:
+        """Lower for the better of two results on one problem."""
+        return (self.estimated_error,)
+
     def _record(self) -> dict[str, Any]:
         return {key: getattr(self, key) for key in ("format", *_RECORDED) if getattr(self, key) is not None}
+
+    @abc.abstractmethod
+    def _rehearse(self) -> None:
+        """Raise if the parts of a loaded model do not fit together."""
 
     @abc.abstractmethod
     def _panels(self) -> list["Panel"]: ...
@@ -97,4 +105,8 @@ def load(path: str | os.PathLike[str]) -> Any:
         module, name = _KINDS[contents.verb]
         kind = getattr(importlib.import_module(f"nablafit.results.{module}"), name)
         record = {key: value for key, value in contents.record.items() if key in _RECORDED}
-        return kind(**record, history=contents.history, problem=contents.problem, **kind._decode(contents))
+        result = kind(**record, history=contents.history, problem=contents.problem, **kind._decode(contents))
+        # Whatever does not hang together is better reported now, as damage, than as a failure in use.
+        str(result)
+        result._rehearse()
+        return result

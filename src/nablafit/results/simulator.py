@@ -103,6 +103,11 @@ class Simulator(Result):
             raise ProblemError("the state cannot be used. Give a finite number, or one for each record of the batch.")
         return self.machine.start(self.parameters, np.broadcast_to(values, (records, len(names))))
 
+    def _rehearse(self) -> None:
+        size = self.machine.estimates.size if isinstance(self.machine, GreyBox) else getattr(self.machine, "size", 0)
+        if self.parameters.shape != (size,) or not self.machine.dt > 0:
+            raise ValueError("the parameters do not fit the model")
+
     def _panels(self) -> list["Panel"]:
         from nablafit.report.plot import Curve, Curves
 

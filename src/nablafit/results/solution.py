@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nablafit.arrays import Array
+from nablafit.arrays import Array, join
 from nablafit.errors import DomainWarning, ProblemError, located, shorten
 from nablafit.networks.model import Model
 from nablafit.notation.reader import Reader
@@ -94,6 +94,17 @@ class Solution(Result):
         if lacking and (of or not found.keys() & self.model.estimates.functions.keys()):
             raise ProblemError(f"there is no column `{lacking[0]}`. Give the points a value for each axis, by name.")
         return found
+
+    def rank(self) -> tuple[float, ...]:
+        return self.estimated_error, -self.model.domain.length(self.model.axis) if self.model.axis else 0.0
+
+    def _rehearse(self) -> None:
+        for model in filter(None, (self.model, self.baseline)):
+            points = join(
+                *(box.spread(1, np.random.default_rng(0)) for box, _ in zip(model.boxes(), model.windows, strict=True))
+            )
+            for expression in self._expressions().values():
+                (model.stderr if model.deviations else model.evaluate)(expression, points)
 
     def _panels(self) -> list["Panel"]:
         from nablafit.results.views import panels

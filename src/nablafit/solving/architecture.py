@@ -16,6 +16,7 @@ from nablafit.solving.seams import Seam
 
 MATRIX_ENTRIES = 6e7
 """The largest Jacobian that the product chooses by itself: half a gigabyte."""
+MOST_EFFORT = 3
 _MOST_WEIGHTS = 60_000
 _PER_RADIAN = {"line": 1.0, "cos": 1 / np.pi, "sin": 1 / np.pi}
 """The weight on an input that makes a sine unit turn one radian over half of the axis."""
@@ -42,6 +43,15 @@ def check_size(run: Run) -> None:
     most = int(2 * MATRIX_ENTRIES / weights / formulation.equations)
     if settings.points and settings.points > most:
         raise ProblemError(f"training.points: the limit for this network is {most:,}. Use fewer, or leave the key out.")
+
+
+def effort_of(run: Run, networks: Networks) -> int:
+    """How often some networks have grown. Refuses those that these settings and terms would not have made."""
+    efforts = [effort for effort in range(MOST_EFFORT + 1) if _hidden(run, effort) == networks[0].perceptron.hidden]
+    kinds = [[own.kind for own in _features(run, run.formulation.domain.only(net.axes))] for net in networks]
+    if not efforts or kinds != [[own.kind for own in net.features] for net in networks]:
+        raise ProblemError("the run to resume has networks of another shape than this problem takes. Start afresh.")
+    return efforts[0]
 
 
 def _features(run: Run, box: Box) -> tuple[Feature, ...]:

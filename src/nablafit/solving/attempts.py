@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nablafit.arrays import Array
-from nablafit.networks.network import Networks
+from nablafit.networks.model import Model
+from nablafit.networks.network import Networks, tangents_of
 from nablafit.notation.formula import evaluate
 from nablafit.notation.symbols import Field
 from nablafit.residuals.scaling import Scaling, first_scaling
@@ -16,7 +17,7 @@ from nablafit.solving.imitation import imitate
 from nablafit.solving.lengths import waviness
 from nablafit.solving.refining import refine
 from nablafit.solving.run import Run
-from nablafit.solving.shaping import Fit, begin, shape
+from nablafit.solving.shaping import Fit, begin, rescale, shape
 from nablafit.solving.window import Window
 
 SHORTEST = 1e-12
@@ -38,6 +39,23 @@ class Guess:
 
     networks: Networks
     scaling: Scaling
+    effort: int = 0
+    is_kept: bool = False
+    """Whether they come from an earlier run, and are to be judged as they are before any training."""
+
+
+def guesses_from(run: Run, model: Model) -> Iterator[Guess]:
+    for box, networks in zip(model.boxes(), model.windows, strict=True):
+        offsets = {own: float(at) for net in networks for own, at in zip(net.fields, net.offsets, strict=True)}
+        scales = {own: float(at) for net in networks for own, at in zip(net.fields, net.scales, strict=True)}
+        yield Guess(networks, Scaling(box, offsets, scales), architecture.effort_of(run, networks), is_kept=True)
+
+
+def kept_fit(run: Run, window: Window, guess: Guess) -> Fit:
+    """The guess as it is, tangent terms included."""
+    bare = begin(run, window, guess.networks, guess.scaling)
+    survey = bare.survey.with_(guess.networks)
+    return Fit(bare.blocks, survey.with_(guess.networks, replace(guess.scaling, seen=rescale(survey).seen)))
 
 
 @dataclass(frozen=True)
@@ -86,7 +104,8 @@ def climb(
     Unless it `is_optional`, one assessment is made however late it is.
     """
     most = min(max(_FUNCTIONS[effort] // fit.size, 1), 3 if run.formulation.is_initial_value_ode else _LADDER[-1])
-    ladder = sorted({min(terms, most) for terms in _LADDER})
+    had = len(tangents_of(fit.networks))
+    ladder = sorted({min(terms, most) for terms in _LADDER if min(terms, most) > had}) or [had + 1]
 
     def fits_in_time(terms: int) -> bool:
         return run.pace * (terms * fit.size) ** 3 < run.seconds_left
@@ -100,7 +119,7 @@ def climb(
             return
         run.pace = (run.elapsed - began) / (terms * fit.size) ** 3
         is_last = not following or not fits_in_time(following[0])
-        if rung or is_last or not skip_first:
+        if rung or had or is_last or not skip_first:
             assessment = assess(run, fit, refinement, past)
             yield assessment
             if is_last or (rung and assessment.local > target * _BEST_GAIN_PER_LEVEL ** len(following)):
@@ -118,7 +137,7 @@ class Search:
         self._run, self._past, self._target, self._effort, self._is_free = run, past, target, effort, is_free
         self._is_ode = run.formulation.is_initial_value_ode
         # A shorter window always serves an ODE, and needs no compiling.
-        self._most_effort = 0 if self._is_ode else len(_FUNCTIONS) - 1
+        self._most_effort = 0 if self._is_ode else architecture.MOST_EFFORT
         self._best: Outcome | None = None
         self._attempts = self._fruitless = self._suspicions = 0
         self._errors: list[float] = [np.inf]
@@ -128,10 +147,17 @@ class Search:
     def train(self, window: Window, guess: Guess | None) -> Outcome | None:
         """Train on the window, or on as much of it as meets the target. None if no attempt had finite residuals."""
         run = self._run
+        if guess and guess.is_kept and tangents_of(guess.networks):
+            if (outcome := self._assess(kept_fit(run, window, guess), can_shrink=False)) and outcome.is_met:
+                return outcome
+            self._suspicions, self._is_contradictory = 0, False
         fit = start_fit(run, window, guess, self._effort)
         patience_ends = run.elapsed + run.seconds_left / (2 if run.formulation.time else 1)
         while True:
             fit = self._shape(fit)
+            if not run.formulation.time:
+                best = self._best.assessment.fit if self._best else fit
+                run.offer(lambda best=best: run.formulation.model([window.box], [best.networks]))  # type: ignore[misc]
             is_late = run.is_over or run.elapsed > patience_ends
             can_shrink = self._share(fit) > SHORTEST
             self._errors.append(np.inf)
@@ -179,7 +205,7 @@ class Search:
             elif assessment.local <= self._target:
                 return replace(outcome, is_met=True)
             if rung == 0:
-                is_settled = abs(self._residuals[-1] - self._residuals[-2]) < 0.1 * self._residuals[-1]
+                is_settled = np.ptp(self._residuals[-2:]) < 0.1 * self._residuals[-1]
                 self._is_contradictory = is_settled and abs(assessment.unexplained - 1) < 0.05 and not can_shrink
             self._keep(outcome)
         return None

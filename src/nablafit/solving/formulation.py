@@ -14,13 +14,13 @@ from nablafit.notation.algebra import slope
 from nablafit.notation.breaks import breakpoints
 from nablafit.notation.signals import Signal, with_signals
 from nablafit.notation.symbols import Expr, Field, FieldValue, field_values, symbol, unknowns_in
+from nablafit.problem.doubts import Doubt, doubts
 from nablafit.problem.posed import Posed
 from nablafit.problem.terms import Term
 from nablafit.residuals.scaling import prescribed_means
 from nablafit.residuals.system import Block
 from nablafit.solving.lengths import Layer, find_layers, waviness
-from nablafit.solving.openings import open_fields
-from nablafit.solving.seams import Seam, find_seams, without_fluxes
+from nablafit.solving.seams import Seam, find_seams
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,12 @@ class Formulation:
     layers: tuple[Layer, ...]
     is_linear_wave: bool
     """Whether the solution is likely to be a sum of a few plane waves, with no fronts."""
-    open_fields: tuple[str, ...]
-    """Those that lack a boundary condition."""
+    doubts: tuple[Doubt, ...]
+
+    @property
+    def open_fields(self) -> tuple[str, ...]:
+        """Those that the symbols show to be free."""
+        return tuple(dict.fromkeys(name for doubt in self.doubts for name in doubt.free))
 
     @property
     def fields(self) -> tuple[Field, ...]:
@@ -127,7 +131,7 @@ def formulate(posed: Posed, estimates: Estimates) -> Formulation:
         seams=seams,
         layers=layers,
         is_linear_wave=is_linear_wave,
-        open_fields=open_fields(without_fluxes(known), offsets, domain),
+        doubts=tuple(doubts(posed)),
     )
 
 

@@ -1,14 +1,16 @@
 """Windows one after another, with control of their length, and again with tighter targets if errors grow."""
 
 import bisect
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from nablafit.networks.model import Model
 from nablafit.solving.assessing import Past, stretch_of
-from nablafit.solving.attempts import SHORTEST, USELESS, Guess, Outcome, Search
+from nablafit.solving.attempts import SHORTEST, USELESS, Guess, Outcome, Search, guesses_from
 from nablafit.solving.run import Run
 from nablafit.solving.window import Start, Window, handover
 
@@ -20,7 +22,6 @@ class Stage:
     """A trained window, with its error: what it added, and what it has in all."""
 
     guess: Guess
-    effort: int
     local: float
     present: float
 
@@ -41,10 +42,17 @@ class Sweep:
     def error(self) -> float:
         return self.last.assessment.overall if self.last and self.is_whole else np.inf
 
+    def model(self, run: Run, earlier: Sequence[Guess] = ()) -> Model:
+        """With the `earlier` windows past its end, if one of them starts there."""
+        guesses, axis = [stage.guess for stage in self.stages], str(run.formulation.axis)
+        for own in earlier:
+            guesses += [own] * (own.scaling.box.ranges[axis][0] == guesses[-1].scaling.box.ranges[axis][1])
+        return run.formulation.model([own.scaling.box for own in guesses], (own.networks for own in guesses))
+
     def add(self, outcome: Outcome) -> None:
         assessment = outcome.assessment
-        guess = Guess(assessment.fit.networks, assessment.fit.survey.scaling)
-        self.stages.append(Stage(guess, outcome.effort, assessment.local, assessment.present))
+        guess = Guess(assessment.fit.networks, assessment.fit.survey.scaling, outcome.effort)
+        self.stages.append(Stage(guess, assessment.local, assessment.present))
         self.last, self.free = outcome, self.free or outcome.free
 
 
@@ -52,12 +60,14 @@ def march(run: Run) -> Sweep:
     """The best of as many sweeps as keep improving."""
     tolerance = run.settings.tolerance
     # Further digits are cheap for an ODE, and spare most of them a second sweep.
-    best = sweep = _sweep(run, [], [tolerance * (0.02 if run.formulation.dimension == 1 else 0.3)])
+    target = tolerance * (0.02 if run.formulation.dimension == 1 else 0.3)
+    kept = list(guesses_from(run, run.earlier)) if run.earlier else []
+    best = sweep = _sweep(run, kept, [target] * max(1, len(kept)))
     while sweep.is_whole and sweep.error > tolerance and not (sweep.free or run.is_over):
         targets = _tighter(run, sweep)
         if all(target > stage.local / 2 for target, stage in zip(targets, sweep.stages, strict=True)):
             break
-        sweep = _sweep(run, sweep.stages, targets)
+        sweep = _sweep(run, [stage.guess for stage in sweep.stages], targets)
         is_stuck = not sweep.error < best.error / 1.5
         best = sweep if sweep.error < best.error else best
         if is_stuck:
@@ -76,12 +86,12 @@ def _tighter(run: Run, sweep: Sweep) -> list[float]:
     return np.clip(worst * allowed / blame.clip(1e-300), _LEAST_TARGET, 0.3 * tolerance)[stretches].tolist()
 
 
-def _sweep(run: Run, earlier: Sequence[Stage], targets: Sequence[float]) -> Sweep:
-    """`targets` go with the `earlier` stages, which are also where training starts. The first sweep has one target."""
+def _sweep(run: Run, earlier: Sequence[Guess], targets: Sequence[float]) -> Sweep:
+    """`targets` go with the `earlier` windows, which are also where training starts. Without those there is one."""
     formulation, time = run.formulation, str(run.formulation.time)
     (origin, end), span = formulation.domain.ranges[time], formulation.domain.length(time)
-    starts = [stage.span(time)[0] for stage in earlier]
-    stops = sorted({*formulation.events(), *starts, end})
+    starts = [own.scaling.box.ranges[time][0] for own in earlier]
+    stops = sorted({*formulation.events(), *(own.scaling.box.ranges[time][1] for own in earlier), end})
     sweep, past = Sweep(free=formulation.open_fields), Past()
     start: Start | None = None
     guess: Guess | None = None
@@ -90,7 +100,7 @@ def _sweep(run: Run, earlier: Sequence[Stage], targets: Sequence[float]) -> Swee
         began, index = run.elapsed, max(0, bisect.bisect(starts, now) - 1)
         stop = stops[min(bisect.bisect(stops, now + SHORTEST * span), len(stops) - 1)]
         if earlier and starts[index] == now:
-            guess, effort, length = earlier[index].guess, earlier[index].effort, span
+            guess, effort, length = earlier[index], earlier[index].effort, span
         # Equal windows up to the stop leave no sliver before it.
         pieces = math.ceil((stop - now) / length - 0.2)
         box = formulation.domain.cut(time, now, stop if pieces <= 1 else now + (stop - now) / pieces)
@@ -105,6 +115,7 @@ def _sweep(run: Run, earlier: Sequence[Stage], targets: Sequence[float]) -> Swee
         now, length, past = box.ranges[time][1], box.length(time), assessment.past
         sweep.is_whole = now >= end
         run.progress.update(assessment.overall, (now - origin) / span)
+        run.offer(functools.partial(sweep.model, run, earlier))
         if sweep.is_whole or run.is_over or is_useless or length < 10 * SHORTEST * span:
             return sweep
         # Better a rough answer for the whole span than a fine one for part of it.

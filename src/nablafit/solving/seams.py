@@ -4,7 +4,7 @@ No smooth network fits the layer that grows from such a place, so its known shap
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from nablafit.notation.algebra import slope, solved, substituted
 from nablafit.notation.breaks import breakpoints
 from nablafit.notation.formula import evaluate
 from nablafit.notation.symbols import Expr, Field, field_values, symbol
-from nablafit.problem.terms import Term
+from nablafit.problem.terms import Term, without_fluxes
 
 _MISMATCH = 1e-7
 Starts = Mapping[Field, Expr]
@@ -73,22 +73,6 @@ def find_seams(terms: Sequence[Term], domain: Box, time: str) -> tuple[Seam, ...
                 if 0 < diffusivity < np.inf and (known is None or known.roughness < roughness + extra):
                     seams[axis, position] = Seam(axis, position, time, diffusivity, min(2, roughness + extra))
     return tuple(seams.values())
-
-
-def without_fluxes(terms: Sequence[Term]) -> Sequence[Term]:
-    """The terms, with each field that an equation spells out from derivatives of others put in by its formula."""
-    for equation in (term for term in terms if term.is_equation):
-        plain = [value for value in equation.values if not any(value.orders)]
-        for value in plain:
-            others = {other.field for other in equation.values if other != value}
-            if others and value.field not in others and (formula := solved(equation.residual, value)) is not None:
-                rest = [term for term in terms if term is not equation]
-                if not any(
-                    other.order_along("t") for term in terms for other in term.values if other.field == value.field
-                ):
-                    known = {value.field: formula}
-                    return without_fluxes([replace(term, residual=substituted(term.residual, known)) for term in rest])
-    return terms
 
 
 def _starts(terms: Sequence[Term], time: str) -> Iterator[tuple[Field, Expr]]:

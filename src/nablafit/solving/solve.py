@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,16 +13,17 @@ from nablafit.problem.posed import Posed, pose
 from nablafit.problem.problem import Problem
 from nablafit.problem.reference import Known
 from nablafit.results.solution import Solution
-from nablafit.solving.architecture import check_size
+from nablafit.solving.architecture import check_size, effort_of
 from nablafit.solving.baseline import train_baseline
 from nablafit.solving.formulation import formulate
 from nablafit.solving.inverse.fitting import fit
 from nablafit.solving.run import Run
 from nablafit.solving.training import train
+from nablafit.training.resuming import UNFINISHED, Earlier, Keeper, earlier_run, no_worse
 from nablafit.training.session import training_session, warn_unless_converged
 from nablafit.verdict.agreement import scores
 from nablafit.verdict.measure import relative_error
-from nablafit.verdict.status import Findings, judge
+from nablafit.verdict.status import Findings, Verdict, judge
 
 _SHOWN = 1000
 
@@ -33,12 +35,16 @@ def solve(
     time_limit: float | None = None,
     seed: int | None = None,
     baseline: bool = False,
+    resume: Earlier = None,
+    checkpoint: str | os.PathLike[str] | None = None,
     quiet: bool = False,
 ) -> Solution:
     """Train a network that solves `problem`, which may be a path, and fits its data and unknowns.
 
     `tolerance`, `time_limit` (in seconds) and `seed` override the problem's `training` settings. `baseline` also
     trains the same network without the equations. `quiet` turns off the progress bar and the log lines.
+    `resume` is a result or a run folder to go on from, and `checkpoint` a folder in which a long run keeps its best
+    model so far. Ctrl-C ends training and returns that model.
     A result that is not `converged` is returned with a `ConvergenceWarning`.
     """
     problem = problem if isinstance(problem, Problem) else Problem.load(problem)
@@ -46,40 +52,57 @@ def solve(
     posed = pose(problem)
     if baseline and not (problem.spec.conditions or posed.training):
         raise ProblemError("a baseline is trained on conditions and data, and there are none. Leave the option out.")
+    earlier = earlier_run(resume, problem, Solution)
     with training_session(settings, quiet) as session:
         formulation = formulate(posed, Estimates.guessed(problem))
-        run = Run(settings, session.progress, session.started, session.deadline, formulation=formulation)
-        check_size(run)
-        unphysical, loss = train_baseline(run, posed) if baseline else (None, 0.0)
-        found = _fit(run, posed) if posed.is_inverse else _forward(run, problem)
-        model, messages, baseline_error = found.model, list(found.verdict.messages), None
-        if unphysical:
-            truths = problem.reference or _sample(problem, model)
-            baseline_error = _score(problem, unphysical, truths)
-            messages.append(_worth(posed, unphysical, loss, truths))
-        result = Solution(
-            status=found.verdict.status,
-            estimated_error=found.verdict.estimated_error,
-            reference_error=_score(problem, model, problem.reference),
-            baseline_error=baseline_error,
-            tolerance=settings.tolerance,
-            rmse=scores(model, posed.observations) or None,
-            **found.record,
-            messages=tuple(messages),
-            seconds=run.elapsed,
-            history=run.columns(),
-            problem=problem,
-            model=model,
-            baseline=unphysical,
-            shown=tuple(own.thinned(_SHOWN) for own in posed.observations),
+        run = Run(
+            *(settings, session.progress, session.started, session.deadline),
+            interruption=session.interruption,
+            formulation=formulation,
+            earlier=earlier.model if earlier else None,
         )
+        check_size(run)
+        for networks in run.earlier.windows if run.earlier else ():
+            effort_of(run, networks)
+        unphysical = train_baseline(run, posed) if baseline else None
+        if checkpoint:
+            unfinished = Verdict("unconverged", 1.0, (UNFINISHED,))
+            run.offer = Keeper(checkpoint, lambda model: _result(run, posed, Findings(model, unfinished), None))
+        found = _fit(run, posed) if posed.is_inverse else _forward(run, problem)
+        result = no_worse(_result(run, posed, found, unphysical), earlier)
     warn_unless_converged(result)
     return result
 
 
+def _result(run: Run, posed: Posed, found: Findings, baseline: tuple[Model, float] | None) -> Solution:
+    problem, model, messages, baseline_error = posed.problem, found.model, list(found.verdict.messages), None
+    if baseline:
+        truths = problem.reference or _sample(problem, model)
+        baseline_error = _score(problem, baseline[0], truths)
+        messages.append(_worth(posed, *baseline, truths))
+    return Solution(
+        status=found.verdict.status,
+        estimated_error=found.verdict.estimated_error,
+        reference_error=_score(problem, model, problem.reference),
+        baseline_error=baseline_error,
+        tolerance=run.settings.tolerance,
+        rmse=scores(model, posed.observations) or None,
+        **found.record,
+        messages=tuple(messages),
+        seconds=run.elapsed,
+        history=run.columns(),
+        problem=problem,
+        model=model,
+        baseline=baseline[0] if baseline else None,
+        shown=tuple(own.thinned(_SHOWN) for own in posed.observations),
+    )
+
+
 def _forward(run: Run, problem: Problem) -> Findings:
     model, evidence = train(run)
-    return Findings(model, judge(problem, model, evidence))
+    verdict = judge(problem, model, evidence)
+    hints = (doubt.message for doubt in run.formulation.doubts if verdict.status != "converged")
+    return Findings(model, replace(verdict, messages=(*verdict.messages, *hints)))
 
 
 def _fit(run: Run, posed: Posed) -> Findings:
@@ -120,5 +143,7 @@ def _worth(posed: Posed, baseline: Model, loss: float, truths: Mapping[str, Know
             if rows.mean() > 0.05:
                 error = relative_error(known.values + misses * rows / np.sqrt(rows.mean()), known.values)
                 worst[place] = max(error, worst.get(place, 0))
-    figures = " and ".join(f"{error:,.1%} {place} the measurements" for place, error in worst.items())
+    figures = " and ".join(
+        f"{float(f'{100 * error:.2g}'):g}% {place} the measurements" for place, error in worst.items()
+    )
     return f"Without the equations, the same network is off the {against} by {figures}."

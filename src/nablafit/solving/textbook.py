@@ -84,4 +84,7 @@ def descend(run: Run, fit: Fit) -> tuple[Fit, Stop]:
             run.log(dict(zip(loss.names, terms, strict=True)))
         burst = max(10, min(BURST, int(burst / (run.elapsed - began + 1e-3))))
         run.progress.update(done=run.steps / steps)
-    return Fit(blocks, survey()), "patience" if descent.has_stopped else "steps" if run.steps >= steps else "time"
+        run.offer(lambda: run.formulation.model([window.box], [with_parameters(fit.networks, descent.best)]))
+    return Fit(
+        blocks, survey()
+    ), "patience" if descent.has_stopped else "steps" if run.steps >= steps else run.cut_short

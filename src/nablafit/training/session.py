@@ -1,10 +1,13 @@
 """One call of a verb: its settings, random numbers, clock and log."""
 
+import signal
+import threading
 import time
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 import jax
 import numpy as np
@@ -15,6 +18,8 @@ from nablafit.optimize.linear import serial_blas
 from nablafit.problem.schema import Training
 from nablafit.report.progress import Progress, showing_progress
 from nablafit.results.result import Result
+from nablafit.training.interrupts import interruptible
+from nablafit.verdict.status import Stop
 
 
 @dataclass
@@ -25,6 +30,9 @@ class Session:
     deadline: float
     steps: int = 0
     history: list[dict[str, float]] = field(default_factory=list)
+    interruption: threading.Event = field(default_factory=threading.Event)
+    offer: Callable[[Callable[[], Any]], None] = field(default=lambda make: None)
+    """Takes a function that makes the best model so far, and calls it when a checkpoint is due."""
 
     def __post_init__(self) -> None:
         self.rng = np.random.default_rng(self.settings.seed)
@@ -35,7 +43,17 @@ class Session:
 
     @property
     def seconds_left(self) -> float:
-        return self.deadline - time.monotonic()
+        return 0.0 if self.interruption.is_set() else self.deadline - time.monotonic()
+
+    @property
+    def stop(self) -> Stop:
+        """Why training has ended, if it fell short. Its last steps are left out when they would not fit in the time."""
+        is_late = self.seconds_left < (self.deadline - self.started) / 4
+        return "steps" if self.steps_left <= 0 else self.cut_short if is_late else "stall"
+
+    @property
+    def cut_short(self) -> Stop:
+        return "interrupt" if self.interruption.is_set() else "time"
 
     @property
     def steps_left(self) -> float:
@@ -75,16 +93,17 @@ class Session:
 
 @contextmanager
 def training_session(settings: Training, quiet: bool) -> Iterator[Session]:
-    """Double precision, serial BLAS and silent overflow, all undone afterwards."""
+    """Double precision, serial BLAS, silent overflow and a gentle Ctrl-C, all undone afterwards."""
     started = time.monotonic()
     deadline = started + settings.time_limit
     with (
         jax.enable_x64(True),
         serial_blas(),
+        interruptible(signal.SIGINT) as interruption,
         np.errstate(all="ignore"),
         showing_progress(quiet, settings.tolerance, deadline) as progress,
     ):
-        yield Session(settings, progress, started, deadline)
+        yield Session(settings, progress, started, deadline, interruption=interruption)
 
 
 def warn_unless_converged(result: Result) -> None:

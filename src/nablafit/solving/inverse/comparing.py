@@ -23,6 +23,7 @@ class Snapshot:
     """For each sensor, the change in those that noise alone would make."""
     errors: Array
     """The numbers' standard errors, roughly."""
+    is_vague: Array
     faults: float
     """The squares that are left in the terms, where the measurements' noise is 1."""
 
@@ -34,7 +35,18 @@ class Snapshot:
         used = max(1.0, freedom(run, joint, solver).sum())
         errors = np.sqrt(np.diag(solver.divide_shared(np.eye(len(joint.units)))))[: len(stage.estimates.numbers)]
         faults = float(np.sum(joint.residuals(settled.vector)[joint.is_physics] ** 2))
-        return cls(model, residuals, excess * stage.noise * np.sqrt(used / sizes), excess * errors, faults / excess**2)
+        return cls(
+            model,
+            residuals,
+            excess * stage.noise * np.sqrt(used / sizes),
+            excess * errors,
+            errors > 0.1 * joint.units[: len(errors)],
+            faults / excess**2,
+        )
+
+    def is_as_sure_as(self, softer: "Snapshot") -> bool:
+        """Soft equations also widen the standard errors, and may do so without moving the numbers."""
+        return bool(np.all((np.abs(np.log(self.errors / softer.errors)) < 0.2) | self.is_vague))
 
     def distance(self, earlier: "Snapshot") -> float:
         """The most that a number has moved, or half as much as the fitted measurements have."""

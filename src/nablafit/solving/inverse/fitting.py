@@ -17,7 +17,7 @@ from nablafit.solving.inverse.hardening import Fitted, Hardening
 from nablafit.solving.inverse.logs import stand_ins
 from nablafit.solving.inverse.sensors import Sensor
 from nablafit.solving.inverse.settling import freedom
-from nablafit.solving.inverse.spaces import first_stage
+from nablafit.solving.inverse.spaces import first_stage, resumed_stage
 from nablafit.solving.inverse.uncertainty import Uncertainty, uncertainty_of
 from nablafit.solving.run import Run
 from nablafit.verdict.agreement import Agreement
@@ -62,9 +62,14 @@ def _best_attempt(run: Run, posed: Posed, guessed: Estimates) -> tuple[Findings,
         numbers = {name: guessed.known[name].scattered(scatter * run.rng.normal()) for name in guessed.numbers}
         run.formulation = formulate(posed, replace(guessed, numbers=numbers) if scatter else guessed)
         sensors = tuple(Sensor.of(run, observation) for observation in posed.training)
-        stage = first_stage(run, sensors, hardness * (1 if run.formulation.dimension == 1 else 3), finer)
+        hardening, earlier, run.earlier = Hardening(run, posed), run.earlier, None
         with run.within(_PATIENCE * settling):
-            fitted = Hardening(run, posed).fit(stage)
+            if earlier and earlier.domain == run.formulation.domain:
+                fitted = hardening.resume(resumed_stage(run, sensors, earlier))
+            else:
+                fitted = hardening.fit(
+                    first_stage(run, sensors, hardness * min(run.formulation.dimension**2, 3), finer)
+                )
         settling = min(settling, run.elapsed - began + 1) if fitted.coarser else settling
         found = _examine(run, posed, fitted)
         if found.verdict.status == "converged":

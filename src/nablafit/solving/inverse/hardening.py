@@ -30,7 +30,6 @@ _LADDER = (1, 2, 3, 5, 8)
 _MOST_FUNCTIONS = 4500
 _MOST_ENTRIES = 1.2e8
 """For the Jacobians of all windows together: a gigabyte."""
-_MOST_EFFORT = 3
 _STILL = 0.2
 """A change of this many standard errors is none."""
 
@@ -62,6 +61,11 @@ class Hardening:
                 return fitted
             stage = self._enlarged(self._bare(fitted.settled.stage, stage))
 
+    def resume(self, stage: Stage) -> Fitted:
+        """Go on from a stage that already follows the measurements."""
+        stage = replace(stage, hardness=HARD / _FASTER, damping=1e-9)
+        return self._harden(self._with_priors(covering(stage, self._posed)) if stage.estimates.functions else stage)
+
     def _shaped(self, stage: Stage) -> Stage:
         """Steps on all weights. An ODE needs few, since its windows can be halved until tangent terms do."""
         if self._is_ode:
@@ -84,6 +88,7 @@ class Hardening:
             stage = joint.staged(run, vector, damping)
             stage = replace(stage, fits=tuple(map(self._moved, stage.fits)))
             losses.append(sum(joint.losses(joint.residuals(vector)).values()))
+            run.offer(lambda stage=stage: stage.model)  # type: ignore[misc]
             if run.is_over or (move > 2 and losses[-1] > 0.9 * losses[-3]):
                 break
         return stage
@@ -117,7 +122,7 @@ class Hardening:
 
     def _can_enlarge(self, stage: Stage) -> bool:
         settings = self._run.settings
-        can_grow = self._effort < _MOST_EFFORT and not (settings.layers or settings.points)
+        can_grow = self._effort < architecture.MOST_EFFORT and not (settings.layers or settings.points)
         return can_grow or (spaces.can_halve(stage.fits[0]) and len(stage.fits) < 8)
 
     def _enlarged(self, stage: Stage) -> Stage:
@@ -141,8 +146,15 @@ class Hardening:
         return replace(stage, fits=fits)
 
     def _next_terms(self, stage: Stage) -> int | None:
-        terms, size = len(tangents_of(stage.fits[0].networks)), max(fit.size for fit in stage.fits)
+        terms = min(len(tangents_of(fit.networks)) for fit in stage.fits)
+        size = max(fit.size for fit in stage.fits)
         most = min(_MOST_FUNCTIONS, np.sqrt(_MOST_ENTRIES / 3 / len(stage.fits))) // size
+        # A level takes three steps or so, and none can be cut short.
+        most = (
+            most
+            if self._is_ode
+            else min(most, np.cbrt(max(self._run.seconds_left, 0) / 3 / self._run.pace) // (size * len(stage.fits)))
+        )
         return next((int(min(own, most)) for own in _LADDER if terms < min(own, most)), None)
 
     def _harden(self, stage: Stage) -> Fitted:
@@ -152,7 +164,10 @@ class Hardening:
         poorer: Snapshot | None = None
         is_hard, repeats = False, 0
         for _ in range(100):
+            began, steps = run.elapsed, run.steps
             settled = settle(run, stage, 30 if self._is_ode else 8, is_final=stage.hardness >= HARD)
+            run.pace = (run.elapsed - began) / (run.steps - steps + 1) / len(settled.vector) ** 3
+            run.offer(lambda settled=settled: settled.stage.model)  # type: ignore[misc]
             if run.is_over or (solver := settled.solver()) is None:
                 break
             now, terms = Snapshot.of(run, settled, solver), self._next_terms(stage)
@@ -178,11 +193,9 @@ class Hardening:
                 if repeats > 12:
                     break
                 continue
-            is_hard |= (
-                stage.hardness >= HARD
-                and softer is not None
-                and now.distance(softer) < _STILL * (1 if self._is_ode else 3)
-            )
+            if softer and stage.hardness >= HARD:
+                is_still = now.distance(softer) < _STILL * (1 if self._is_ode else 3)
+                is_hard |= is_still and (now.is_as_sure_as(softer) or stage.hardness > 20 * HARD)
             if is_hard and is_confirmed and poorer:
                 return Fitted(settled, now, poorer)
             if is_hard and terms:

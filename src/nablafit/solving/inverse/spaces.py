@@ -7,12 +7,13 @@ import numpy as np
 
 from nablafit.arrays import Array
 from nablafit.geometry.box import Box
+from nablafit.networks.model import Model
 from nablafit.networks.network import parameters_of, tangents_of, with_parameters
 from nablafit.notation.symbols import Field
 from nablafit.optimize.linear import DampedSolver
 from nablafit.residuals.scaling import Scaling
 from nablafit.solving import architecture
-from nablafit.solving.attempts import SHORTEST, Guess, start_fit
+from nablafit.solving.attempts import SHORTEST, Guess, guesses_from, kept_fit, start_fit
 from nablafit.solving.imitation import imitate
 from nablafit.solving.inverse.joint import UNFELT, Joint, Stage
 from nablafit.solving.inverse.partition import first_boxes, scatter
@@ -36,6 +37,12 @@ def first_stage(run: Run, sensors: tuple[Sensor, ...], hardness: float, finer: i
     windows = [Window(formulation, box) for box in first_boxes(formulation, sensors, finer)]
     fits = tuple(start_fit(run, own, levels=levels, samples=everywhere | _samples(sensors, own)) for own in windows)
     return Stage(formulation, fits, sensors, np.array([_first_noise(sensor) for sensor in sensors]), hardness)
+
+
+def resumed_stage(run: Run, sensors: tuple[Sensor, ...], model: Model) -> Stage:
+    formulation = run.formulation = replace(run.formulation, estimates=model.estimates)
+    fits = tuple(kept_fit(run, Window(formulation, own.scaling.box), own) for own in guesses_from(run, model))
+    return Stage(formulation, fits, sensors, np.array([_first_noise(sensor) for sensor in sensors]), 1.0)
 
 
 def _samples(sensors: Sequence[Sensor], window: Window) -> dict[Field, Array]:

@@ -1,0 +1,62 @@
+"""Checkpoints, and going on from an earlier run."""
+
+import os
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from nablafit.errors import ProblemError
+from nablafit.problem.problem import Problem
+from nablafit.results.folder import check_writable
+from nablafit.results.result import Result, load
+
+SECONDS_BETWEEN_CHECKPOINTS = 20.0
+UNFINISHED = "This is a checkpoint of a run that had not ended. Go on with --resume."
+
+Earlier = Result | str | os.PathLike[str] | None
+Kind = TypeVar("Kind", bound=Result)
+
+
+class Keeper:
+    """Saves what training offers, now and then. `finish` makes a result of it."""
+
+    def __init__(self, folder: str | os.PathLike[str], finish: Callable[[Any], Result]) -> None:
+        self._folder, self._finish = Path(folder), finish
+        self._due = time.monotonic() + SECONDS_BETWEEN_CHECKPOINTS
+        check_writable(self._folder, report=False)
+
+    def __call__(self, make: Callable[[], Any]) -> None:
+        if (began := time.monotonic()) < self._due:
+            return
+        try:
+            self._finish(make()).save(self._folder, report=False)
+        except ProblemError as error:
+            warnings.warn(f"no checkpoint was saved. {error}", stacklevel=1)
+        self._due = time.monotonic() + max(SECONDS_BETWEEN_CHECKPOINTS, 20 * (time.monotonic() - began))
+
+
+def earlier_run(resume: Earlier, problem: Problem, kind: type[Kind]) -> Kind | None:
+    """The run to go on from, if it is of the same fields, domain and unknowns. Constants and data may differ."""
+    if resume is None:
+        return None
+    earlier = resume if isinstance(resume, Result) else load(resume)
+    if not isinstance(earlier, kind):
+        raise ProblemError(f"the run to resume is one of `{earlier.verb}`. Use that command, or start afresh.")
+    for key in ("fields", "domain", "periodic", "unknowns", "recurrent"):
+        if getattr(earlier.problem.spec, key) != getattr(problem.spec, key) or earlier.problem.domain != problem.domain:
+            what = key if earlier.problem.domain == problem.domain else "domain"
+            raise ProblemError(f"the run to resume differs in `{what}`. Restore that, or start afresh.")
+    return earlier
+
+
+def no_worse(result: Kind, earlier: Kind | None) -> Kind:
+    """A resumed run that falls short of the earlier one, on the same problem, gives the earlier model back."""
+    if earlier is None or result.status == "converged" or result.rank() <= earlier.rank():
+        return result
+    if len({own.problem.spec.model_dump_json(exclude={"training"}) for own in (result, earlier)}) > 1:
+        return result
+    messages = ("Going on did no better, so the earlier model is kept.", *result.messages[:1])
+    return replace(earlier, status="unconverged", tolerance=result.tolerance, messages=messages)
