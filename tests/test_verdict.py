@@ -74,7 +74,7 @@ def test_tallies_of_parts_add_up_to_the_whole(split, seed):
     rng = np.random.default_rng(seed)
     weights, values, errors = rng.random((1, 20)), 1e3 + rng.normal(size=(1, 20)), 1e-3 * rng.normal(size=(1, 1, 20))
     first, second = (
-        Tally.of(weights[..., part], values[..., part], errors[..., part])
+        Tally.of(weights[:, None, part], values[..., part], errors[..., part])
         for part in (slice(split), slice(split, None))
     )
     total = first + second

@@ -29,4 +29,4 @@ def join(*parts: Points) -> Points:
 
 
 def rms(values: Array) -> float:
-    return float(np.sqrt(np.mean(np.square(values))))
+    return float(np.sqrt(np.mean(np.square(np.abs(values)))))

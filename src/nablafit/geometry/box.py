@@ -1,20 +1,27 @@
-"""A box of any dimension with named axes."""
+"""A box of any dimension with named axes, or the part of it that a solid fills."""
 
-import functools
 import itertools
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nablafit.arrays import Array, Points, count
+from nablafit.arrays import Array, Points, count, take
+from nablafit.geometry.sequences import crowded, even_fractions
+from nablafit.geometry.solids import AbstractSolid
+from nablafit.notation.symbols import Field
+
+_MOST_TRIES = 4_000_000
 
 
 @dataclass(frozen=True)
 class Box:
     ranges: Mapping[str, tuple[float, float]]
     periodic: tuple[str, ...] = ()
+    shape: AbstractSolid | None = field(default=None, compare=False)
+    parts: Mapping[str, "Box"] = field(default_factory=dict, compare=False)
+    """The regions, by name."""
 
     @property
     def axes(self) -> tuple[str, ...]:
@@ -28,7 +35,22 @@ class Box:
         """The box over some of the axes, in the domain's order."""
         kept = set(axes)
         ranges = {axis: ends for axis, ends in self.ranges.items() if axis in kept}
-        return Box(ranges, tuple(axis for axis in self.periodic if axis in kept))
+        shape = self.shape if self.shape and kept >= set(self.shape.axes) else None
+        return Box(ranges, tuple(axis for axis in self.periodic if axis in kept), shape, self.parts)
+
+    def part(self, region: str | None) -> "Box":
+        """As much of a region as lies in this box."""
+        if region is None:
+            return self
+        own = self.parts[region]
+        ranges = {
+            a: (max(low, own.ranges[a][0]), min(high, own.ranges[a][1])) for a, (low, high) in self.ranges.items()
+        }
+        return replace(own, ranges=ranges).only(ranges)
+
+    def of(self, own: Field) -> "Box":
+        """Where a field exists."""
+        return self.part(own.region).only(own.axes)
 
     def cut(self, axis: str, low: float, high: float) -> "Box":
         return replace(self, ranges={**self.ranges, axis: (low, high)})
@@ -37,15 +59,22 @@ class Box:
         """How far past an end a coordinate may lie and still count as on it."""
         return 1e-9 * self.length(axis) + 4 * float(np.spacing(max(map(abs, self.ranges[axis]))))
 
-    def contains(self, points: Points) -> NDArray[np.bool_]:
-        """Which points lie inside, to rounding. A periodic axis has no outside."""
+    def contains(self, points: Points, strictly: bool = False) -> NDArray[np.bool_]:
+        """Which points lie inside: to rounding, unless `strictly`. A periodic axis has no outside."""
         inside = np.ones(count(points), dtype=bool)
-        for axis, values in points.items():
-            low, high = self.ranges[axis]
-            slack = self.rounding(axis)
+        for axis in points.keys() & self.ranges.keys():
+            (low, high), slack, values = self.ranges[axis], self.rounding(axis) * (not strictly), points[axis]
             inside &= (
                 np.isfinite(values) if axis in self.periodic else (low - slack <= values) & (values <= high + slack)
             )
+        if self.shape and points.keys() >= set(self.shape.axes):
+            rest = take(points, inside)
+            rest |= {
+                a: self.ranges[a][0] + (rest[a] - self.ranges[a][0]) % self.length(a)
+                for a in self.periodic
+                if a in rest
+            }
+            inside[inside] = self.shape.inside(rest) if strictly else self.shape.touches(rest)
         return inside
 
     def clip(self, points: Points) -> Points:
@@ -58,35 +87,49 @@ class Box:
         return {axis: low + (high - low) * row for (axis, (low, high)), row in rows}
 
     def spread(self, size: int, rng: np.random.Generator, crowding: float = 0.0) -> Points:
-        """Evenly spread points that differ on every call: Roberts' additive sequence, shifted at random.
+        """Evenly spread points that differ on every call, with some `crowding` toward the ends of the axes."""
 
-        Any run of consecutive points is evenly spread too. With `crowding` between 0 and 1, they lie
-        1/(1 - crowding) times as densely at the ends of an axis. Importing `scipy.stats.qmc` for this would
-        take longer than a small solve.
-        """
-        dimension = len(self.ranges)
-        fractions = rng.random((dimension, 1)) + np.outer(_strides(dimension), np.arange(size))
-        fractions -= np.floor(fractions)
-        for row, axis in zip(fractions, self.axes, strict=True):
-            if crowding and axis not in self.periodic:
-                row += crowding * row * (1 - row) * (2 * row - 1)
-        return self.at(fractions)
+        def lay(tries: int) -> Array:
+            rows = zip(even_fractions(len(self.ranges), tries, rng), self.axes, strict=True)
+            return np.array([crowded(row, crowding * (axis not in self.periodic)) for row, axis in rows])
+
+        return take(self._filled(lay, size), slice(size))
 
     def random(self, size: int, rng: np.random.Generator) -> Points:
-        return self.at(rng.random((len(self.ranges), size)))
+        return take(self._filled(lambda tries: rng.random((len(self.ranges), tries)), size), slice(size))
 
     def grid(self, size: int, margin: float = 0.0) -> Points:
         """A regular grid of about `size` points, which reaches to within the fraction `margin` of the faces."""
         dimension = len(self.ranges)
         if 2**dimension > 64 * size:
             return self.spread(size, np.random.default_rng(0))
-        line = np.linspace(margin, 1 - margin, max(2, round(size ** (1 / max(dimension, 1)))))
-        return self.at(np.array(list(itertools.product(line, repeat=dimension))).T)
 
+        def lay(tries: int) -> Array:
+            line = np.linspace(margin, 1 - margin, max(2, round(tries ** (1 / max(dimension, 1)))))
+            return np.array(list(itertools.product(line, repeat=dimension))).T
 
-@functools.cache
-def _strides(dimension: int) -> Array:
-    ratio = 2.0
-    for _ in range(60):
-        ratio = (1 + ratio) ** (1 / (dimension + 1))
-    return ratio ** -np.arange(1.0, dimension + 1)
+        return self._filled(lay, size)
+
+    def _filled(self, lay: Callable[[int], Array], size: int) -> Points:
+        """Lay out more and more points until enough are inside the shape."""
+        tries = size
+        while True:
+            points = self.at(lay(tries))
+            if self.shape is None:
+                return points
+            points = take(points, self.shape.inside(points))
+            if count(points) >= size or tries >= _MOST_TRIES:
+                return points
+            tries = min(int(tries * min(30, 1.1 * size / max(count(points), 1))) + 16, _MOST_TRIES)
+
+    def near_surfaces(self, size: int, rng: np.random.Generator) -> Points:
+        """At most so many points inside, graded toward each surface on the scale of its own solid."""
+        assert self.shape
+        points, primitives = self.spread(size, rng), self.shape.primitives
+        for index, primitive in enumerate(primitives):
+            rows = np.arange(index, count(points), len(primitives))
+            at, normals = primitive.surface(len(rows), rng)
+            at += normals * primitive.extent / 3 * rng.uniform(-1, 1, (len(at), 1)) ** 3
+            for axis, column in zip(primitive.axes, at.T, strict=True):
+                points[axis][rows[: len(at)]] = column
+        return take(points, self.contains(points, strictly=True))

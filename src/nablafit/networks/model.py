@@ -13,8 +13,10 @@ from nablafit.networks.estimates import Estimates
 from nablafit.networks.network import Networks, owner, spans
 from nablafit.notation.algebra import slope
 from nablafit.notation.formula import Inputs, evaluate, locate
+from nablafit.notation.imaginary import parts
+from nablafit.notation.integrals import summed
 from nablafit.notation.signals import Signal, with_signals
-from nablafit.notation.symbols import Expr, FieldValue, UnknownFunction, field_values, unknowns_in
+from nablafit.notation.symbols import Expr, Field, FieldValue, Lacking, UnknownFunction, field_values, unknowns_in
 
 _CHUNK = 8192
 
@@ -58,6 +60,8 @@ class Model:
     def stderr(self, expression: Expr, points: Points) -> Array:
         """The standard error that the noise of the measurements leaves in an expression."""
         assert self.deviations
+        if parts(expression)[1] != 0:
+            return np.hypot(*(self.stderr(part, points) for part in parts(expression)))
         expression, found = self._written(expression), np.empty(count(points))
         rises = {node: slope(expression, node) for node in (*field_values(expression), *unknowns_in(expression))}
         for start in range(0, len(found), _CHUNK):
@@ -75,13 +79,13 @@ class Model:
         return found
 
     def _written(self, expression: Expr) -> Expr:
-        return self.estimates.expanded(with_signals(expression, self.signals))
+        return self.estimates.expanded(with_signals(summed(expression), self.signals))
 
     def _inputs(self, expression: Expr, points: Points) -> tuple[Inputs, Array]:
         """What the expression needs, and where some of that is missing."""
         values = {value: self._value(value, locate(value, points), count(points)) for value in field_values(expression)}
         inputs: dict[Any, Any] = {**self.estimates.given}
-        inputs.update(values)
+        inputs.update({**values, **{own.name: np.nan for own in expression.atoms(Lacking)}})
         missing = [np.zeros(count(points), bool), *(np.isnan(found) for found in values.values())]
         for call in expression.atoms(UnknownFunction):
             arguments = [evaluate(argument, points, inputs) for argument in call.args]
@@ -90,25 +94,30 @@ class Model:
 
     def _value(self, value: FieldValue, points: Points, size: int) -> Array:
         found = np.full(size, np.nan)
-        for window, rows, own in self._by_window(points):
-            found[rows] = owner(self.windows[window], value.field).derivative(value.field, value.orders, own)
+        for window, piece, rows, own in self._sorted(value.field, points):
+            found[rows] = owner(self.windows[window], piece).derivative(piece, value.orders, own)
         return found
 
     def _moved(self, value: FieldValue, points: Points, size: int) -> Array:
         assert self.deviations
         found = np.zeros((len(self.deviations.unknowns), size))
-        for window, rows, own in self._by_window(points):
+        for window, piece, rows, own in self._sorted(value.field, points):
             networks = self.windows[window]
-            network = owner(networks, value.field)
+            network = owner(networks, piece)
             moves = self.deviations.windows[window][..., spans(networks)[networks.index(network)]]
-            found[:, rows] = network.deviations(value.field, value.orders, own, moves)
+            found[:, rows] = network.deviations(piece, value.orders, own, moves)
         return found
 
-    def _by_window(self, points: Points) -> Iterator[tuple[int, Array, Points]]:
-        """Each window's number, with the rows and the points that lie in it."""
-        rows = np.flatnonzero(self.domain.contains(points))
-        windows = np.searchsorted(self.joints, points[self.axis][rows]) if self.axis else np.zeros(len(rows), int)
-        order = np.argsort(windows, kind="stable")
-        used, starts = np.unique(windows[order], return_index=True)
-        for window, chosen in zip(used, np.split(rows[order], starts[1:]), strict=False):
-            yield window, chosen, self.domain.clip(take(points, chosen))
+    def _sorted(self, whole: Field, points: Points) -> Iterator[tuple[int, Field, Array, Points]]:
+        """Each window's number and each piece of a field, with the rows and the points that lie in both."""
+        pieces = [own for network in self.windows[0] for own in network.fields if own.title == whole.title]
+        is_left = np.ones(count(points), bool)
+        for piece in [whole] if whole in pieces else pieces:
+            box = self.domain.of(piece)
+            rows = np.flatnonzero(is_left & box.contains(points))
+            is_left[rows] = False
+            windows = np.searchsorted(self.joints, points[self.axis][rows]) if self.axis else np.zeros(len(rows), int)
+            order = np.argsort(windows, kind="stable")
+            used, starts = np.unique(windows[order], return_index=True)
+            for window, chosen in zip(used, np.split(rows[order], starts[1:]), strict=False):
+                yield window, piece, chosen, box.clip(take(points, chosen))

@@ -1,6 +1,7 @@
 """Derivatives and vector calculus, on values that are NumPy arrays of expressions (rank 0 for a scalar)."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,17 @@ import sympy
 from numpy.typing import NDArray
 
 from nablafit.errors import ProblemError
-from nablafit.notation.functions import Sign, Where
+from nablafit.notation.functions import Impulse, Inside, Sign, Where
 from nablafit.notation.symbols import HIGHEST_ORDER, Expr, axes_in, field_values, normal, symbol
 
 Value = NDArray[Any]
-Space = Sequence[str]
+
+
+@dataclass(frozen=True)
+class Space:
+    axes: Sequence[str]
+    partial: Callable[[Value, str], Value]
+
 
 LARGEST_EXPRESSION = 20_000
 
@@ -52,9 +59,11 @@ def partial(value: Value, axis: str) -> Value:
 
     def scalar(expression: Expr) -> Expr:
         # The delta in the derivative of a jump would be lost, and with it the continuity of a flux.
-        if any(axis in axes_in(jump.args[0]) for jump in expression.atoms(Where, Sign)):
+        jumps = (own.args[0] for own in expression.atoms(Where, Sign, Impulse) if not isinstance(own.args[0], Inside))
+        if any(axis in axes_in(jump) for jump in jumps):
             raise ProblemError(
-                f"this differentiates across a jump along {axis}. Smooth the jump, as with tanh(({axis} - a)/width)."
+                f"this differentiates across a jump along {axis}. Give the two sides as [regions], or smooth the jump, "
+                f"as with tanh(({axis} - a)/width)."
             )
         derivative = expression.diff(symbol(axis))
         check_size(derivative)
@@ -68,14 +77,14 @@ def grad(space: Space, value: Value) -> Value:
     """For a vector, row i is the gradient of component i."""
     if value.ndim > 1:
         raise ProblemError("`grad` of a matrix is not defined. Apply it to a scalar or a vector.")
-    return np.stack([partial(value, axis) for axis in space], axis=-1)
+    return np.stack([space.partial(value, axis) for axis in space.axes], axis=-1)
 
 
 def div(space: Space, value: Value) -> Value:
     """For a matrix, the divergence of each row."""
-    if value.shape[-1:] != (len(space),):
-        raise ProblemError(f"`div` got {kind(value)}. Give it one component for each of {', '.join(space)}.")
-    return value_of(sum(partial(value[..., index], axis) for index, axis in enumerate(space)))
+    if value.shape[-1:] != (len(space.axes),):
+        raise ProblemError(f"`div` got {kind(value)}. Give it one component for each of {', '.join(space.axes)}.")
+    return value_of(sum(space.partial(value[..., index], axis) for index, axis in enumerate(space.axes)))
 
 
 def lap(space: Space, value: Value) -> Value:
@@ -85,14 +94,16 @@ def lap(space: Space, value: Value) -> Value:
 def curl(space: Space, value: Value) -> Value:
     """In two dimensions, a scalar counts as the component out of the plane."""
     slopes = grad(space, value)
-    match len(space), value.shape:
+    match len(space.axes), value.shape:
         case 2, ():
             return value_of([slopes[1], -slopes[0]])
         case 2, (2,):
             return value_of(slopes[1, 0] - slopes[0, 1])
         case 3, (3,):
             return value_of([slopes[k, j] - slopes[j, k] for j, k in ((1, 2), (2, 0), (0, 1))])
-    raise ProblemError(f"`curl` got {kind(value)} in {len(space)}D. It takes one component for each of 2 or 3 axes.")
+    raise ProblemError(
+        f"`curl` got {kind(value)} in {len(space.axes)}D. It takes one component for each of 2 or 3 axes."
+    )
 
 
 def dot(left: Value, right: Value) -> Value:
@@ -106,7 +117,7 @@ def advect(space: Space, velocity: Value, value: Value) -> Value:
 
 
 def outward(space: Space) -> Value:
-    return value_of([normal(axis) for axis in space])
+    return value_of([normal(axis) for axis in space.axes])
 
 
 def dn(space: Space, value: Value) -> Value:

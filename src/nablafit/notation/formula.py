@@ -11,6 +11,7 @@ import sympy
 
 from nablafit.arrays import AnyArray, Array, Points, count
 from nablafit.notation.functions import array_function
+from nablafit.notation.imaginary import parts
 from nablafit.notation.signals import SignalValue
 from nablafit.notation.symbols import Expr, FieldValue, UnknownFunction, symbol
 
@@ -86,6 +87,9 @@ def formula(*expressions: Expr) -> Formula:
 
 def evaluate(expression: Expr, points: Points, fields: Inputs | None = None) -> Array:
     """An expression's value at each of the points, given the fields and unknowns in it."""
+    if expression.has(sympy.I):
+        real, imaginary = (evaluate(part, points, fields) for part in parts(expression))
+        return real + 1j * imaginary
     return np.broadcast_to(formula(expression)({**points, **(fields or {})})[0], count(points))
 
 

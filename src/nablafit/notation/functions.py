@@ -6,6 +6,7 @@ Piecewise functions are nodes of our own: SymPy's try to solve their tests and d
 import importlib
 from collections.abc import Callable
 from types import ModuleType
+from typing import ClassVar
 
 import numpy as np
 import sympy
@@ -36,6 +37,17 @@ class Both(Test):
 
 class Either(Test):
     pass
+
+
+class Inside(Test):
+    """Whether the arguments lie in a region. Each region has a subclass."""
+
+    region: ClassVar[str]
+    holds: ClassVar[Callable[..., AnyArray]]
+
+
+class Impulse(sympy.Function):
+    """`delta`. It is zero wherever it is evaluated, and acts through the interface that is put where it stands."""
 
 
 class Where(sympy.Function):
@@ -71,8 +83,8 @@ FUNCTIONS: dict[str, tuple[Callable[..., Expr], int]] = {
     **{name: (getattr(sympy, name), 1) for name in ("sin", "cos", "tan", "asin", "acos", "atan", "exp", "log")},
     **{name: (getattr(sympy, name), 1) for name in ("sinh", "cosh", "tanh", "sech", "sqrt", "erf")},
     "atan2": (sympy.atan2, 2),
-    "abs": (Magnitude, 1),
     "sign": (Sign, 1),
+    "delta": (Impulse, 1),
     "min": (Smaller, 2),
     "max": (Larger, 2),
 }
@@ -98,6 +110,10 @@ def array_function(node: type, xp: ModuleType) -> Callable[..., AnyArray]:
     """What computes a function node on arrays of the namespace `xp`, which is `numpy` or `jax.numpy`."""
     if node is sympy.sech:
         return lambda value: 1 / xp.cosh(value)
+    if issubclass(node, Inside):
+        return node.holds
+    if node is Impulse:
+        return xp.zeros_like
     if node is Same:
         return lambda left, right: xp.isclose(left, right, rtol=1e-12, atol=0)
     if node is sympy.erf:

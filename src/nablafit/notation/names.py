@@ -1,24 +1,29 @@
 """The names that a problem declares, and the derivatives that can be spelled with them."""
 
 import dataclasses
+import itertools
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+import sympy
+
 from nablafit.errors import ProblemError, located, shorten
-from nablafit.notation.symbols import HIGHEST_ORDER, Field
+from nablafit.notation.symbols import HIGHEST_ORDER, Expr, Field
 from nablafit.notation.syntax import KEYWORDS, NAME
+
+_LONGEST_SUFFIX = 64
 
 
 def declare_field(text: str) -> Field:
     """Read a declaration such as "T(x, t)"."""
-    found = re.fullmatch(rf"\s*({NAME})\s*\((\s*{NAME}\s*(?:,\s*{NAME}\s*)*)\)\s*", text)
+    found = re.fullmatch(rf"\s*({NAME})\s*\((\s*{NAME}\s*(?:,\s*{NAME}\s*)*)\)\s*(?:in\s+({NAME})\s*)?", text)
     if not found:
         raise ProblemError(f'`{shorten(text)}` is not a field. Give its name and arguments, as in "u(x, t)".')
     axes = tuple(axis.strip() for axis in found[2].split(","))
     if len(set(axes)) < len(axes):
         raise ProblemError(f"`{shorten(text)}` repeats an argument. List each axis once.")
-    return Field(found[1], axes)
+    return Field(found[1], axes, region=found[3])
 
 
 def declare_unknown(text: str) -> tuple[str, tuple[str, ...]]:
@@ -37,10 +42,22 @@ class Names:
     space: tuple[str, ...]
     fields: Mapping[str, Field]
     vectors: Mapping[str, tuple[str, ...]]
-    constants: Mapping[str, float | str]
+    constants: Mapping[str, float | str | Mapping[str, float | str]]
     inputs: Mapping[str, Field] = dataclasses.field(default_factory=dict)
     unknowns: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
     """Each with the text of its arguments, if it is a function."""
+    regions: Mapping[str, Expr] = dataclasses.field(default_factory=dict)
+    """Each with the test for lying in it."""
+    is_complex: bool = False
+
+    def parts(self, field: Field) -> tuple[Field, ...]:
+        """The real fields that make up a field."""
+        if not self.is_complex or field.is_input:
+            return (field,)
+        return tuple(dataclasses.replace(field, part=part) for part in ("real", "imag"))
+
+    def value(self, field: Field) -> Expr:
+        return sum(unit * part.value() for unit, part in zip((1, sympy.I), self.parts(field), strict=False))
 
     @property
     def signals(self) -> dict[str, Field]:
@@ -76,8 +93,8 @@ class Names:
         return [
             (base, along)
             for base in (*self.signals, *self.vectors)
-            if name.startswith(f"{base}_")
-            for along in self._spellings(name[len(base) + 1 :], 2 * HIGHEST_ORDER)
+            if name.startswith(f"{base}_") and len(name) - len(base) <= _LONGEST_SUFFIX
+            for along in itertools.islice(self._spellings(name[len(base) + 1 :], 2 * HIGHEST_ORDER), 4)
             if along
         ]
 

@@ -1,8 +1,8 @@
 """Parse trees to symbolic expressions: what each piece of the notation means."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,17 @@ import sympy
 
 from nablafit.errors import ProblemError, located, nearest, shorten
 from nablafit.notation import calculus
-from nablafit.notation.calculus import ALGEBRA, SPACE_OPERATORS, Value, each, kind, value_of
+from nablafit.notation.calculus import ALGEBRA, SPACE_OPERATORS, Space, Value, each, kind, value_of
 from nablafit.notation.formula import Formula
 from nablafit.notation.functions import FUNCTIONS, AtMost, Below, Both, Either, Same, Test, Where
+from nablafit.notation.imaginary import PART_FUNCTIONS, parts
+from nablafit.notation.integrals import Integral
 from nablafit.notation.names import Names
 from nablafit.notation.symbols import (
+    Bound,
     Expr,
     FieldValue,
+    Lacking,
     Unknown,
     axes_in,
     field_values,
@@ -36,7 +40,8 @@ _RELATIONS: dict[str, Callable[[Expr, Expr], Expr]] = {
     "=": Same,
     "==": Same,
 }
-_CALLABLE = (*FUNCTIONS, *SPACE_OPERATORS, *ALGEBRA, "diff", "where")
+_SCALAR = FUNCTIONS | PART_FUNCTIONS
+_CALLABLE = (*_SCALAR, *SPACE_OPERATORS, *ALGEBRA, "diff", "where", "integral")
 
 
 @dataclass
@@ -46,25 +51,40 @@ class Usage:
     placed: set[FieldValue] = field(default_factory=set)
     """Field values whose arguments were written out."""
     operators: set[str] = field(default_factory=set)
+    smooth: set[Expr] = field(default_factory=set)
+    """What a `JumpReader` found to be differentiated twice."""
 
 
 @dataclass(frozen=True)
 class Statement:
-    """An equation, by component, and the place written after it."""
+    """An equation, by real component, and the place written after it."""
 
     sides: tuple[tuple[Expr, Expr], ...]
-    on: str | None
-    test: Expr | None
     usage: Usage
+    is_inequality: bool = False
+    """Whether each left side is only to be at least its right."""
+    is_complex: bool = False
+    preposition: str | None = None
+    """"on", "within" or "between"."""
+    places: tuple[str, ...] = ()
+    test: Expr | None = None
+
+    @property
+    def differences(self) -> list[Expr]:
+        return [sympy.sympify(left - right, strict=True) for left, right in self.sides]
 
 
 class Reader:
-    """Reads texts against a problem's names. Constants are replaced by what they stand for."""
+    """Reads texts against a problem's names. Constants are replaced by what they stand for.
 
-    def __init__(self, names: Names) -> None:
-        self.names = names
+    One with a value for each region takes that of `region`, or without one, that of wherever it is evaluated.
+    """
+
+    def __init__(self, names: Names, region: str | None = None) -> None:
+        self.names, self._region = names, region
         self._constants: dict[str, tuple[Value, Usage]] = {}
         self._pending: list[str] = []
+        self._bound: dict[str, Expr] = {}
         self._usage = Usage()
 
     def expression(self, text: str | float) -> Value:
@@ -84,15 +104,61 @@ class Reader:
     def statement(self, text: str) -> Statement:
         self._usage = Usage()
         relation: Any
-        relation, on, test = parse(text, "statement").children
+        place: Any
+        relation, place = parse(text, "statement").children
         if relation.data != "comparison":
             raise ProblemError("there is no `=`. Write `left = right`, as in `... = 0`.")
-        if len(relation.children) != 3 or relation.children[1] not in ("=", "=="):
+        if len(relation.children) != 3:
             raise ProblemError("this must have one `=` and no other comparison. Give each equation its own entry.")
-        left, right = (_finite(self._quantity(side)) for side in relation.children[::2])
+        sign, (left, right) = relation.children[1], (_finite(self._quantity(side)) for side in relation.children[::2])
         each(lambda *_: 0, left, right)
-        sides = tuple(zip(*(side.flat for side in np.broadcast_arrays(left, right)), strict=True))
-        return Statement(sides, None if on is None else str(on), test and self._test(test), self._usage)
+        pairs = zip(
+            *(side.flat for side in np.broadcast_arrays(*((right, left) if "<" in sign else (left, right)))),
+            strict=True,
+        )
+        sides = [own for pair in pairs for own in zip(*map(parts, pair), strict=True)]
+        statement = Statement(
+            tuple(own for own in sides if own != (0, 0)),
+            self._usage,
+            sign not in ("=", "=="),
+            any(own != (0, 0) for own in sides[1::2]),
+        )
+        if place is None:
+            return statement
+        *places, test = (*place.children, None) if place.data == "within" else place.children
+        return replace(
+            statement, preposition=str(place.data), places=tuple(map(str, places)), test=test and self._test(test)
+        )
+
+    def test(self, text: str) -> Expr:
+        return self._test(parse(text, "expression").children[0])
+
+    def limit(self, text: str | float) -> float:
+        """A number, which may be infinite."""
+        limit = self._limit(parse(text, "expression").children[0]) if isinstance(text, str) else sympy.Float(text)
+        return float(limit) if limit.is_infinite else self.number(text)
+
+    def _limit(self, node: Any) -> Expr:
+        if node.data == "signed" and (inner := self._limit(node.children[1])).is_infinite:
+            return -inner if node.children[0] == "-" else inner
+        if node.data == "name" and node.children[0] == "inf" and "inf" not in self.names:
+            return sympy.oo
+        return _scalar(_finite(self._quantity(node)))
+
+    def _definition(self, name: str) -> Value:
+        given = self.names.constants[name]
+        if not isinstance(given, Mapping):
+            return self.expression(given)
+        if self._region is not None:
+            return self.expression(given[self._region]) if self._region in given else value_of(Lacking(name, real=True))
+        value = value_of(Lacking(name, real=True))
+        for index, (region, text) in enumerate(given.items()):
+            own = self.expression(text)
+            is_all = not index and len(given) == len(self.names.regions)
+            value = (
+                own if is_all else each(Where, value_of(self.names.regions.get(region, Lacking(region))), own, value)
+            )
+        return value
 
     def constant(self, name: str) -> Value:
         if name in self._pending:
@@ -102,13 +168,14 @@ class Reader:
             self._pending.append(name)
             try:
                 with located(f"constants.{name}"):
-                    self._constants[name] = self.expression(self.names.constants[name]), self._usage
+                    self._constants[name] = self._definition(name), self._usage
             finally:
                 self._usage = outer
                 self._pending.pop()
         value, usage = self._constants[name]
         self._usage.placed |= usage.placed
         self._usage.operators |= usage.operators
+        self._usage.smooth |= usage.smooth
         return value
 
     def _quantity(self, node: Any) -> Value:
@@ -163,7 +230,7 @@ class Reader:
         return each(_power, self._quantity(base), self._read_number(digits.translate(_PLAIN_DIGITS)))
 
     def _read_number(self, digits: str) -> Value:
-        return value_of(number(float(digits)))
+        return value_of(number(float(digits.removesuffix("j"))) * (sympy.I if digits.endswith("j") else 1))
 
     def _read_vector(self, *parts: Node) -> Value:
         entries = [self._quantity(part) for part in parts]
@@ -180,18 +247,20 @@ class Reader:
 
     def _named(self, name: str) -> Value:
         names = self.names
+        if name in self._bound:
+            return value_of(self._bound[name])
         if name in names.constants:
             return self.constant(name)
         if name in names.axes:
             return value_of(symbol(name))
         if name in names.signals:
-            return value_of(names.signals[name].value())
+            return value_of(names.value(names.signals[name]))
         if arguments := names.unknowns.get(name):
             return value_of(unknown_function(name, (0,) * len(arguments))(*map(self.scalar, arguments)))
         if name in names.unknowns:
             return value_of(Unknown(name, real=True))
         if name in names.vectors:
-            return value_of([part.value() for part in names.components(name)])
+            return value_of([names.value(part) for part in names.components(name)])
         if readings := names.derivative_readings(name):
             if len(readings) > 1:
                 raise ProblemError(f"`{name}` can be read in more than one way. Write it with `diff`.")
@@ -224,8 +293,11 @@ class Reader:
         for axis in along:
             if field_values(*value.flat) and not any(axis in axes_in(entry) for entry in value.flat):
                 raise ProblemError(f"{written} would be zero: nothing in it depends on {axis}. Check the axis.")
-            value = calculus.partial(value, axis)
+            value = self._partial(value, axis)
         return value
+
+    def _partial(self, value: Value, axis: str) -> Value:
+        return calculus.partial(value, axis)
 
     def _read_call(self, name: str, primes: str | None, *arguments: Node) -> Value:
         name, names = str(name), self.names
@@ -247,25 +319,45 @@ class Reader:
             raise ProblemError(f"`{name}` takes no prime. Write `diff({name}(...), x)`.")
         if name == "diff":
             return self._diff(*arguments)
+        if name == "integral":
+            _check_count(name, arguments, 4)
+            return self._integral(*arguments)
         if name == "where":
             _check_count(name, arguments, 3)
             return each(_where, value_of(self._test(arguments[0])), *map(self._quantity, arguments[1:]))
         return self._function(name, [self._quantity(argument) for argument in arguments])
 
     def _function(self, name: str, values: list[Value]) -> Value:
-        function, wanted = (FUNCTIONS | ALGEBRA | SPACE_OPERATORS)[name]
+        function, wanted = (_SCALAR | ALGEBRA | SPACE_OPERATORS)[name]
         if name in ("min", "max") and len(values) > wanted:
             values = [self._function(name, values[:-1]), values[-1]]
         _check_count(name, values, wanted)
-        if name in FUNCTIONS:
+        if name in _SCALAR:
             return each(_folded(function), *values)
         return function(self._space(name), *values) if name in SPACE_OPERATORS else function(*values)
 
-    def _space(self, operator: str) -> tuple[str, ...]:
+    def _space(self, operator: str) -> Space:
         if not self.names.space:
             raise ProblemError(f"`{operator}` needs space axes. Call them x, y and z, or list them in `space`.")
         self._usage.operators.add(operator)
-        return self.names.space
+        return Space(self.names.space, self._partial)
+
+    def _integral(self, integrand: Node, variable: Any, *limits: Node) -> Value:
+        if variable.data != "name" or (name := str(variable.children[0])) in set(self.names) - set(self.names.axes):
+            raise ProblemError("`integral` takes an expression, its variable and two limits: `integral(u, x, 0, 1)`.")
+        bound, outer = Bound(f"{name}[{len(self._bound)}]", real=True), self._bound
+        # An axis stays itself while the integrand is read, so that bare fields and derivatives mean what they do.
+        self._bound = outer | {f" {len(outer)}": bound} | ({} if name in self.names.axes else {name: bound})
+        try:
+            inner = self._quantity(integrand)
+        finally:
+            self._bound = outer
+        self._usage.operators.add("integral")
+        ends = [self._limit(limit) for limit in limits]
+        return each(lambda own: Integral(self._plain(own).xreplace({symbol(name): bound}), bound, *ends), inner)
+
+    def _plain(self, expression: Expr) -> Expr:
+        return expression
 
     def _diff(self, *arguments: Node) -> Value:
         value, *rest = map(self._quantity, arguments)
@@ -273,11 +365,15 @@ class Reader:
         if len(rest) > 2 or str(axis) not in self.names.axes or not order.is_Number or order < 1 or float(order) % 1:
             raise ProblemError("`diff` takes an expression, an axis and optionally an order, as in `diff(u, x, 2)`.")
         calculus.check_order(int(order))
+        if value.size and any(not own.is_Atom and not isinstance(own, FieldValue) for own in value.flat):
+            self._usage.operators.add("flux")
         return self._derivative(value, (axis.name,) * int(order), "`diff`")
 
-    def _placed(self, value: Expr, at: tuple[Expr, ...]) -> Expr:
-        if not isinstance(value, FieldValue):
-            return value
+    def _placed(self, expression: Expr, at: tuple[Expr, ...]) -> Expr:
+        expression = self._plain(expression)
+        return expression.xreplace({value: self._moved(value, at) for value in field_values(expression)})
+
+    def _moved(self, value: FieldValue, at: tuple[Expr, ...]) -> Expr:
         if len(at) != len(value.field.axes):
             raise ProblemError(f"{value.field} is given {len(at)} argument(s). Give it one for each of its axes.")
         if field_values(*at):
@@ -304,7 +400,9 @@ def _scalar(value: Value) -> Expr:
 def _finite(value: Value) -> Value:
     for entry in value.flat:
         calculus.check_size(entry)
-        if not all(atom.is_Symbol or (atom.is_real and math.isfinite(atom)) for atom in entry.atoms()):
+        # An integral's limits may be infinite.
+        atoms = entry.replace(Integral, lambda integrand, *_: integrand).atoms() - {sympy.I}
+        if not all(atom.is_Symbol or (atom.is_real and math.isfinite(atom)) for atom in atoms):
             raise ProblemError(
                 "the value is not a finite real number. Look for nan, a division by zero, an overflow, "
                 "or the root or logarithm of a negative number."

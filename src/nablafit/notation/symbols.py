@@ -24,11 +24,19 @@ def normal(axis: str) -> sympy.Symbol:
 
 
 def axes_in(expression: Expr) -> set[str]:
-    return {free.name for free in expression.free_symbols if not isinstance(free, Unknown)}
+    return {free.name for free in expression.free_symbols if not isinstance(free, Unknown | Bound | Lacking)}
 
 
 class Unknown(sympy.Symbol):
     """A number to be estimated."""
+
+
+class Bound(sympy.Symbol):
+    """The variable of an integral."""
+
+
+class Lacking(sympy.Symbol):
+    """A constant that has no value in the region at hand."""
 
 
 class UnknownFunction(sympy.Function):
@@ -73,9 +81,18 @@ class Field:
     name: str
     axes: tuple[str, ...]
     is_input: bool = False
+    region: str | None = None
+    """The only region in which it exists. A field that spans several has one such piece in each."""
+    part: str = ""
+    """"real" or "imag" for the parts of a complex field."""
+
+    @property
+    def title(self) -> str:
+        return f"{self.part}({self.name})" if self.part else self.name
 
     def __str__(self) -> str:
-        return f"{self.name}({', '.join(self.axes)})"
+        call = f"{self.name}({', '.join(self.axes)})"
+        return (f"{self.part}({call})" if self.part else call) + (f" in {self.region}" if self.region else "")
 
     def value(self, orders: Orders | None = None, at: tuple[Expr, ...] | None = None) -> "FieldValue":
         """A derivative of the field (by default the field itself), at a place (by default "this point")."""
@@ -117,4 +134,4 @@ def _node_class(field: Field, orders: Orders) -> Any:
 def field_values(*expressions: Expr) -> list[FieldValue]:
     """The field values in the expressions, in an order that is the same in every process."""
     found = {value for expression in expressions for value in expression.atoms(FieldValue)}
-    return sorted(found, key=lambda value: (value.field.name, value.orders, str(value.args)))
+    return sorted(found, key=lambda value: (str(value.field), value.orders, str(value.args)))

@@ -13,10 +13,16 @@ LONGEST_TEXT = 50_000
 DEEPEST_NESTING = 100
 SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 NAME = rf"[^\W\d_{SUPERSCRIPTS}][^\W{SUPERSCRIPTS}]*"
-KEYWORDS = frozenset({"and", "or", "on"})
+KEYWORDS = frozenset({"and", "or", "on", "in", "between"})
 
 _GRAMMAR = rf"""
-    statement: test [_ON NAME [_WHERE test]]
+    statement: test [place]
+    place: _ON NAME [_WHERE test] -> on
+         | _IN NAME -> within
+         | _BETWEEN NAME _AND NAME [_WHERE test] -> between
+    shape: overlap (SIGN overlap)*
+    ?overlap: solid ("&" solid)*
+    ?solid: NAME -> name | "(" shape ")"
     expression: test
 
     ?test: conjunction (_OR conjunction)*
@@ -33,6 +39,8 @@ _GRAMMAR = rf"""
          | "[" test ("," test)* "]" -> vector
 
     _ON.2: /on\b/
+    _IN.2: /in\b/
+    _BETWEEN.2: /between\b/
     _OR.2: /or\b/
     _AND.2: /and\b/
     _WHERE.2: /where\b/
@@ -42,7 +50,7 @@ _GRAMMAR = rf"""
     TIMES: "*" | "/"
     PRIMES: /'+/
     SUPERSCRIPT: /⁻?[{SUPERSCRIPTS}]+/
-    NUMBER: /([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?/
+    NUMBER: /([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?(j\b)?/
     NAME: /{NAME}/
 
     %ignore /\s+/
@@ -56,11 +64,11 @@ _PASTED = str.maketrans(
 
 @functools.cache
 def _parser() -> Lark:
-    return Lark(_GRAMMAR, parser="lalr", start=["statement", "expression"])
+    return Lark(_GRAMMAR, parser="lalr", start=["statement", "expression", "shape"])
 
 
 def parse(text: str, start: str) -> Node:
-    """Parse `text` as a "statement" (an equation and its place) or as an "expression"."""
+    """Parse `text` as a "statement" (an equation and its place) an "expression" or a "shape"."""
     if len(text) > LONGEST_TEXT:
         raise ProblemError(f"the text is over {LONGEST_TEXT:,} characters long. Name its parts under [constants].")
     text = text.translate(_PASTED)

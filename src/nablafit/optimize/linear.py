@@ -3,7 +3,7 @@
 import functools
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -12,6 +12,9 @@ from scipy.linalg import lapack
 from threadpoolctl import ThreadpoolController
 
 from nablafit.arrays import Array
+
+Blocks = Sequence[tuple[Array, Array]]
+"""Groups of parameters, each with the only rows that it touches."""
 
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _WORK_PER_THREAD = 1e7
@@ -76,14 +79,25 @@ def product(left: Array, right: Array) -> Array:
     return np.concatenate([first @ right, *(other.result() for other in others)])
 
 
+def _block_gram(matrix: Array, blocks: Blocks) -> Array:
+    total = np.zeros((len(matrix), len(matrix)))
+    for index, (own, rows) in enumerate(blocks):
+        total[np.ix_(own, own)] = gram(matrix[np.ix_(own, rows)])
+        for other, theirs in blocks[:index]:
+            shared = np.intersect1d(rows, theirs, assume_unique=True)
+            total[np.ix_(own, other)] = cross = product(matrix[np.ix_(own, shared)], matrix[np.ix_(other, shared)].T)
+            total[np.ix_(other, own)] = cross.T
+    return total
+
+
 class DampedSolver:
     """Minimises |J x - b|^2 + damping |x|^2 for any b, through the smaller of J's two Gram matrices.
 
     `transposed` is J as (parameter, row). The damping is relative to the mean square of J's columns.
     """
 
-    def __init__(self, transposed: Array) -> None:
-        self.transposed = transposed
+    def __init__(self, transposed: Array, blocks: Blocks = ()) -> None:
+        self.transposed, self._blocks = transposed, blocks
         self._by_rows = transposed.shape[1] < transposed.shape[0]
         self._wide = transposed.T if self._by_rows else transposed
         self._gram: Array | None = None
@@ -91,7 +105,8 @@ class DampedSolver:
     def factor(self, damping: float) -> bool:
         """Prepare to solve with this damping. False if rounding has left the matrix indefinite."""
         if self._gram is None:
-            self._gram = gram(self._wide)
+            is_sparse = len(self._blocks) > 1 and not self._by_rows
+            self._gram = _block_gram(self._wide, self._blocks) if is_sparse else gram(self._wide)
         matrix = self._gram.copy()
         matrix.flat[:: len(matrix) + 1] += damping * np.trace(matrix) / len(self.transposed)
         self._factor, info = lapack.dpotrf(matrix.T, lower=True, clean=False, overwrite_a=True)

@@ -17,7 +17,9 @@ from nablafit.notation.formula import evaluate
 from nablafit.notation.printing import show
 from nablafit.notation.signals import with_signals
 from nablafit.notation.symbols import Expr, Field, FieldValue, field_values, unknowns_in
+from nablafit.problem.boundary import boundary_of
 from nablafit.problem.posed import Posed
+from nablafit.problem.problem import Problem
 from nablafit.problem.terms import Term, without_fluxes
 
 
@@ -33,20 +35,23 @@ def doubts(posed: Posed) -> list[Doubt]:
     terms = [replace(term, residual=with_signals(term.residual, posed.signals)) for term in problem.terms]
     found = list(_clashes(terms, problem.domain))
     if not posed.training:
-        free = [*_too_few(terms, problem.fields), *_open_ends(without_fluxes(terms), problem.domain)]
-        found += free or _loose_levels(terms, problem.fields)
+        reduced, is_plain = without_fluxes(terms), not (problem.domain.shape or problem.domain.parts)
+        free = [*_too_few(terms, problem.pieces), *(_open_ends(reduced, problem.domain) if is_plain else ())]
+        free += [] if is_plain else _bare_boundary(reduced, problem)
+        found += free or _loose_levels([term for term in terms if len(term.place.regions) < 2], problem.fields)
     return found
 
 
 def _too_few(terms: Sequence[Term], fields: Sequence[Field]) -> Iterator[Doubt]:
-    names, equations = tuple(field.name for field in fields), sum(term.is_equation for term in terms)
+    names, equations = tuple(dict.fromkeys(field.name for field in fields)), sum(term.is_equation for term in terms)
     if equations < len(fields):
         yield Doubt(f"{', '.join(names)} need {len(fields)} equations, and there are {equations}. Add the rest.")
 
 
 def _loose_levels(terms: Sequence[Term], fields: Sequence[Field]) -> Iterator[Doubt]:
     for field in fields:
-        if all(any(value.orders) for term in terms for value in term.values if value.field == field):
+        values = (value for term in terms for value in term.values if value.field.name == field.name)
+        if field.region is None and all(any(value.orders) for value in values):
             message = f"Only derivatives of {field.name} appear, so any constant can be added. Fix it at one point."
             yield Doubt(message, (field.name,))
 
@@ -58,10 +63,10 @@ def _clashes(terms: Sequence[Term], domain: Box) -> Iterator[Doubt]:
     ]
     for _, same in itertools.groupby(sorted(given, key=lambda own: str(own[1])), key=lambda own: own[1]):
         for (first, value, one), (second, _, other) in itertools.pairwise(same):
-            points = (
-                second.place.passing(first.place.probe(domain, 64)) if first.place.free == second.place.free else {}
-            )
-            if (points or not (first.place.free or second.place.free)) and count(points) > 8 * bool(points):
+            is_alike = replace(first.place, test=None) == replace(second.place, test=None)
+            if is_alike and count(points := second.place.passing(first.place.probe(domain, 64))) > 8 * bool(
+                first.place.free
+            ):
                 values = np.array([evaluate(own, points) for own in (one, other)])
                 if np.max(np.ptp(values, axis=0)) > 1e-6 * np.max(np.abs(values)) > 1e-14:
                     yield Doubt(f"{first.name} and {second.name} give {show(value)} different values. Remove one.")
@@ -92,6 +97,23 @@ def _open_ends(terms: Sequence[Term], domain: Box) -> Iterator[Doubt]:
                 f"The derivatives along {axis} need {wanted} {kind} condition(s), and there are {given}. Add the rest."
             )
             yield Doubt(message, names if len(names) == 1 or not is_ode else ())
+
+
+def _bare_boundary(terms: Sequence[Term], problem: Problem) -> Iterator[Doubt]:
+    """A stretch of the boundary with no condition, beside an equation of second order in space."""
+    if len(problem.domain.axes) == 1:
+        return
+    boundary = boundary_of(problem, terms)
+    is_bare = ~np.any([np.zeros(count(boundary.points), bool), *boundary.covered.values()], axis=0)
+    for term in (term for term in terms if term.is_equation):
+        for value in term.values:
+            if sum(map(value.order_along, problem.names.space)) >= 2:
+                rows = np.flatnonzero(is_bare & problem.domain.of(value.field).contains(boundary.points))
+                if len(rows) > max(2, 0.002 * len(is_bare)):
+                    place = ", ".join(f"{axis} = {boundary.points[axis][rows[0]]:.4g}" for axis in problem.names.space)
+                    message = f"The boundary has no condition near {place}. Add one; `check --plot` shows where."
+                    yield Doubt(message, (value.field.name,))
+                    return
 
 
 def _crosses(term: Term, axis: str) -> bool:

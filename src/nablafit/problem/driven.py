@@ -60,13 +60,19 @@ def dynamics_of(problem: Problem) -> Dynamics:
     spec, fields = problem.spec, problem.fields
     if any(own.axes != ("t",) for own in fields):
         raise ProblemError('fields: `learn` takes functions of time alone, such as "x(t)".')
-    for key in (key for key in ("conditions", "reference", "periodic", "guess") if getattr(spec, key)):
+    for key in (
+        key for key in ("conditions", "reference", "periodic", "guess", "regions", "shapes") if getattr(spec, key)
+    ):
         raise ProblemError(f"`learn` does not use `{key}`: its model starts from any state. Remove the key.")
     if any(own.file or own.table is not None for own in spec.inputs.values()):
         raise ProblemError("inputs: `learn` reads its inputs from the columns of the data. Remove `file`.")
     if any(entry.weight for entry in spec.data):
         raise ProblemError("data: `learn` takes no `weight` here. Give `noise`, or `weights` under [recurrent].")
+    if problem.names.is_complex or "integral" in problem.operators:
+        raise ProblemError("equations: `learn` takes no complex values and no integrals. Give each a real field.")
     for name, known in spec.unknowns.items():
+        if not spec.data:
+            raise ProblemError(f"unknowns.{name}: with no measurements, every value fits. Add [[data]].")
         if "(" in name and known.is_bounded:
             raise ProblemError(f"unknowns.{name}: in `learn` a function takes no bounds. Write exp(f) or max(f, 0).")
     residuals = [term.residual for term in problem.terms]

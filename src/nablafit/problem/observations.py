@@ -4,15 +4,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import sympy
 
 from nablafit.arrays import Array, Points, count, join, take
 from nablafit.errors import ProblemError, located, shorten
 from nablafit.geometry.box import Box
 from nablafit.notation.formula import evaluate, locate
+from nablafit.notation.integrals import summed
 from nablafit.notation.printing import show
 from nablafit.notation.reader import Reader
 from nablafit.notation.signals import Signal
-from nablafit.notation.symbols import Expr, Field, axes_in, field_values, unknowns_in
+from nablafit.notation.symbols import Expr, Field, Lacking, axes_in, field_values, unknowns_in
 from nablafit.problem.measurements import Table, share_of
 from nablafit.problem.problem import Problem
 
@@ -74,7 +76,11 @@ def _observations(problem: Problem, table: Table) -> Iterator[Observation]:
         if text in (*domain.axes, *problem.names.inputs):
             continue
         with located(f'"{shorten(text)}"'):
-            expression = reader.scalar(text)
+            expression = summed(reader.scalar(text), 32)
+            if expression.has(sympy.I) or expression.atoms(Lacking):
+                raise ProblemError(
+                    "this is not a real number everywhere. Use `real`, `imag` or `abs`, and full constants."
+                )
             fields = [value for value in field_values(expression) if not value.field.is_input]
             if not fields and not unknowns_in(expression):
                 raise ProblemError("this holds no field and no unknown. Check the name, or remove it.")
@@ -90,8 +96,8 @@ def _observations(problem: Problem, table: Table) -> Iterator[Observation]:
             if not len(rows):
                 raise ProblemError("its column has no number. Check the column, or remove it.")
             points = take(points, rows)
-            for place in (points, *(locate(value, points) for value in fields)):
-                _check_inside(domain, place, table.first_row + rows)
+            for box, place in ((domain, points), *((domain.of(own.field), locate(own, points)) for own in fields)):
+                _check_inside(box, place, table.first_row + rows)
         noise = table.noise.get(text)
         yield Observation(
             name=f"data {table.entry} {text}",

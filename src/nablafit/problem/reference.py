@@ -11,6 +11,8 @@ from nablafit.data.files import read_columns
 from nablafit.errors import ProblemError, located, nearest
 from nablafit.geometry.box import Box
 from nablafit.notation.formula import evaluate
+from nablafit.notation.imaginary import parts
+from nablafit.notation.integrals import summed
 from nablafit.notation.reader import Reader
 from nablafit.notation.symbols import Expr, Field, axes_in, field_values, unknowns_in
 
@@ -34,7 +36,7 @@ def read_reference(
     for name, text in entries.items():
         with located(f"reference.{name}"):
             if name in fields:
-                known[name] = _from_expression(name, text, reader, domain.only(fields[name].axes))
+                known[name] = _from_expression(name, text, reader, domain.of(fields[name]))
             elif name == "file":
                 known |= _from_file(folder / str(text), list(fields), domain) if folder else {}
             else:
@@ -43,21 +45,24 @@ def read_reference(
 
 
 def read_guesses(entries: Mapping[str, float | str], reader: Reader, domain: Box) -> dict[Field, Expr]:
-    fields, guesses = reader.names.fields, {}
+    fields, guesses = reader.names.fields, dict[Field, Expr]()
     for name, text in entries.items():
         with located(f"guess.{name}"):
             if name not in fields:
                 fix = nearest(name, fields, "An unknown's guess goes under [unknowns].")
                 raise ProblemError(f"`{name}` is not a field. {fix}")
-            guesses[fields[name]] = _from_expression(name, text, reader, domain.only(fields[name].axes)).expression
+            shape = _from_expression(name, text, reader, domain.of(fields[name])).expression
+            guesses |= zip(reader.names.parts(fields[name]), parts(shape), strict=False)
     return guesses
 
 
 def _from_expression(name: str, text: float | str, reader: Reader, box: Box) -> Known:
-    expression = reader.scalar(text)
+    expression = summed(reader.scalar(text))
     if field_values(expression) or unknowns_in(expression) or axes_in(expression) - set(box.axes):
         raise ProblemError(f"this is not a formula for {name}. Use only constants and {', '.join(box.axes)}.")
-    points = box.grid(_SAMPLES) if len(box.axes) == 1 else box.spread(_SAMPLES, np.random.default_rng(0))
+    points = (
+        box.grid(_SAMPLES) if len(box.axes) == 1 and not box.shape else box.spread(_SAMPLES, np.random.default_rng(0))
+    )
     return _finite_part(points, evaluate(expression, points), expression)
 
 

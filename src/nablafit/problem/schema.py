@@ -26,6 +26,7 @@ _Whole = Annotated[int, BeforeValidator(_not_boolean)]
 _Positive = Annotated[_Number, Field(gt=0)]
 _Count = Annotated[_Whole, Field(gt=0)]
 _Quantity = _Number | str
+_End = Annotated[_Quantity, BeforeValidator(lambda end: str(end) if end in (math.inf, -math.inf) else end)]
 
 
 class _Table(BaseModel):
@@ -145,6 +146,25 @@ class Data(_Table):
     use: Literal["train", "valid", "test"] = "train"
 
 
+class Shape(_Table):
+    box: tuple[tuple[_Quantity, ...], tuple[_Quantity, ...]] | None = None
+    ball: Annotated[tuple[_Quantity, ...], Field(min_length=1)] | None = None
+    radius: _Quantity | None = None
+    polygon: Annotated[tuple[tuple[_Quantity, _Quantity], ...], Field(min_length=3, max_length=2000)] | None = None
+    mesh: str | None = None
+
+    @model_validator(mode="after")
+    def _is_one(self) -> "Shape":
+        if {key for key, value in self if value is not None} not in (
+            {"box"},
+            {"ball", "radius"},
+            {"polygon"},
+            {"mesh"},
+        ):
+            raise ValueError("give one of box, polygon and mesh, or a ball with its radius")
+        return self
+
+
 class Weights(_Table):
     data: _Weight = 1.0
     initial: _Weight = 1.0
@@ -181,8 +201,10 @@ class Spec(_Table):
     conditions: _Entries = ()
     periodic: tuple[str, ...] = ()
     space: tuple[str, ...] | None = None
-    domain: dict[str, tuple[_Quantity, _Quantity]] = {}
-    constants: dict[str, _Quantity] = {}
+    domain: dict[str, tuple[_End, _End] | str] = {}
+    shapes: dict[str, Shape] = {}
+    regions: dict[str, str] = {}
+    constants: dict[str, _Quantity | dict[str, _Quantity]] = {}
     reference: dict[str, _Quantity] = {}
     unknowns: dict[str, Estimate] = {}
     guess: dict[str, _Quantity] = {}
@@ -199,8 +221,9 @@ _SHAPES = {
     "conditions": 'a list whose entries are text, or { text = "...", weight = 10 }',
     "periodic": 'a list of axes, such as ["x"]',
     "space": 'a list of axes, such as ["x1", "x2"]',
-    "domain": "a table with two finite ends for each axis, such as t = [0, 5]",
-    "constants": "a finite number, or an expression in quotes",
+    "domain": 'two ends for each axis, such as t = [0, 5], or a shape, such as "x, y" = "plate"',
+    "constants": "a finite number, an expression in quotes, or one of those for each region",
+    "regions": 'an inequality or a shape in quotes, such as "x < 0.5"',
     "guess": "an expression in quotes for each field",
     "reference": 'an expression in quotes for each field, or file = "..."',
 }
@@ -211,6 +234,7 @@ _TABLES: dict[str, type[BaseModel]] = {
     "conditions": Entry,
     "unknowns": Estimate,
     "inputs": Input,
+    "shapes": Shape,
     "data": Data,
     "recurrent": Recurrent,
     "training": Training,
@@ -218,8 +242,17 @@ _TABLES: dict[str, type[BaseModel]] = {
 
 
 _MOST_ENTRIES = {
-    "domain": 24, "fields": 64, "vectors": 64, "inputs": 64, "unknowns": 200,
-    "equations": 200, "conditions": 500, "constants": 2000, "data": 1000,
+    "domain": 24,
+    "fields": 64,
+    "vectors": 64,
+    "shapes": 200,
+    "regions": 24,
+    "inputs": 64,
+    "unknowns": 200,
+    "equations": 200,
+    "conditions": 500,
+    "constants": 2000,
+    "data": 1000,
 }
 
 
@@ -237,7 +270,19 @@ def validate(keys: Mapping[str, Any]) -> Spec:
 
 def _check_strays(keys: Mapping[str, Any]) -> None:
     """TOML files every key below a table's header under that table."""
-    for table in ("domain", "constants", "reference", "guess", "unknowns", "inputs", "data", "recurrent", "training"):
+    for table in (
+        "domain",
+        "constants",
+        "shapes",
+        "regions",
+        "reference",
+        "guess",
+        "unknowns",
+        "inputs",
+        "data",
+        "recurrent",
+        "training",
+    ):
         entries = keys.get(table)
         entries = entries[-1] if isinstance(entries, list) and entries else entries
         for key, value in entries.items() if isinstance(entries, Mapping) else ():
@@ -248,7 +293,7 @@ def _check_strays(keys: Mapping[str, Any]) -> None:
 
 def _explain(error: Mapping[str, Any]) -> ProblemError:
     top, *inner = error["loc"]
-    if top in ("domain", "constants", "reference", "guess", "vectors"):
+    if top in ("domain", "constants", "reference", "guess", "regions", "vectors"):
         inner = inner[:1]
     place = shorten(top + "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in inner))
     if error["type"] == "extra_forbidden":

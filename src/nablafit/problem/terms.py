@@ -1,51 +1,19 @@
-"""Equations and conditions as scalar residuals, each with the place where it holds."""
+"""A scalar residual with the place where it holds."""
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import sympy
 
-from nablafit.arrays import Points, count, take
 from nablafit.errors import ProblemError
 from nablafit.geometry.box import Box
+from nablafit.geometry.places import Place
 from nablafit.notation.algebra import solved, substituted
 from nablafit.notation.formula import evaluate, locate
-from nablafit.notation.functions import Both, Either
 from nablafit.notation.printing import show
-from nablafit.notation.reader import Statement
-from nablafit.notation.symbols import (
-    Expr,
-    FieldValue,
-    Unknown,
-    UnknownFunction,
-    axes_in,
-    field_values,
-    normal,
-    number,
-    symbol,
-    unknowns_in,
-)
-
-_PROBES = 4096
-
-
-@dataclass(frozen=True)
-class Place:
-    """A part of the domain: some axes are pinned to values, others are free, and a test may narrow it."""
-
-    free: tuple[str, ...]
-    pinned: tuple[tuple[str, float], ...] = ()
-    test: Expr | None = None
-
-    def passing(self, points: Points) -> Points:
-        return points if self.test is None else take(points, evaluate(self.test, points).astype(bool))
-
-    def probe(self, domain: Box, size: int = _PROBES) -> Points:
-        """Fixed points that cover the place, for checks and for first estimates."""
-        points = domain.only(self.free).spread(size if self.test is None else _PROBES, np.random.default_rng(0))
-        return take(self.passing(points), slice(size))
+from nablafit.notation.symbols import Expr, FieldValue, Lacking, Unknown, UnknownFunction, field_values, unknowns_in
 
 
 @dataclass(frozen=True)
@@ -58,6 +26,8 @@ class Term:
     place: Place
     is_equation: bool = False
     weight: float | None = None
+    finer: Expr | None = None
+    """If sums stand in for integrals, the residual with many more nodes."""
 
     @functools.cached_property
     def values(self) -> list[FieldValue]:
@@ -69,117 +39,28 @@ class Term:
         return None if formula is None else (self.values[0], formula)
 
 
-def equation_terms(name: str, statement: Statement, weight: float | None, domain: Box) -> list[Term]:
-    if statement.on:
-        raise ProblemError("an equation holds everywhere. Move this to `conditions`.")
-    return _terms(name, statement, weight, domain, [({}, {})], is_equation=True)
-
-
-def condition_terms(
-    name: str, statement: Statement, weight: float | None, domain: Box, space: tuple[str, ...]
-) -> list[Term]:
-    if not statement.on and not statement.usage.placed:
-        raise ProblemError("this does not say where it holds. Give arguments, as in `u(0, t)`, or add `on boundary`.")
-    pins = _pins(statement)
-    places = [(pins | face, outward) for face, outward in _faces(statement, domain, space) if not pins.keys() & face]
-    return _terms(name, statement, weight, domain, places, is_equation=False)
-
-
-def _pins(statement: Statement) -> dict[str, float]:
-    """The axes that every written argument list sets to the same number."""
-    arguments: dict[str, set[Expr]] = {}
-    for value in statement.usage.placed:
-        for axis, argument in value.place.items():
-            arguments.setdefault(axis, set()).add(argument)
-    fixed = {axis: found for axis, found in sorted(arguments.items()) if all(each.is_Number for each in found)}
-    for axis, found in fixed.items():
-        if len(found) > 1 and any(axis in axes_in(side) for pair in statement.sides for side in pair):
-            raise ProblemError(
-                f"the fields are taken at several values of {axis}, so a bare {axis} is unclear. Give it."
-            )
-    return {axis: float(*found) for axis, found in fixed.items() if len(found) == 1}
-
-
-def _faces(
-    statement: Statement, domain: Box, space: tuple[str, ...]
-) -> Iterator[tuple[dict[str, float], dict[Expr, int]]]:
-    """The pinned axis and the outward normal of each face that the statement is meant for."""
-    if statement.on is None:
-        yield {}, {}
-        return
-    if statement.on != "boundary":
-        raise ProblemError(f"`{statement.on}` is not a boundary. Write `on boundary`, or `on boundary where ...`.")
-    if not set(space) - set(domain.periodic):
-        raise ProblemError("no space axis has ends. List the axes in `space`, or give arguments, as in `u(1, t)`.")
-    for axis in space:
-        for end, direction in zip(domain.ranges[axis], (-1, 1), strict=True):
-            if axis not in domain.periodic:
-                yield {axis: end}, {normal(other): direction * (other == axis) for other in space}
-
-
-def _terms(
-    name: str,
-    statement: Statement,
-    weight: float | None,
-    domain: Box,
-    places: list[tuple[dict[str, float], dict[Expr, int]]],
-    is_equation: bool,
-) -> list[Term]:
-    if statement.test is not None and field_values(statement.test):
-        raise ProblemError("the test after `where` mentions a field. Test the axes only.")
-    found = []
-    for pins, outward in places:
-        values = {**{symbol(axis): number(at) for axis, at in pins.items()}, **outward}
-        test = statement.test if statement.test is None else statement.test.xreplace(values)
-        for left, right in statement.sides:
-            residual = sympy.sympify((left - right).xreplace(values), strict=True)
-            place = _place(residual, test, pins, domain)
-            if place is not None and residual != 0:
-                _check(residual, place, domain)
-                found.append((residual, place))
-    if not found:
-        raise ProblemError("this holds nowhere, or says nothing. Check its test and its two sides, or remove it.")
-    share = None if weight is None else weight / len({place for _, place in found})
-    return [Term(name, residual, place, is_equation, share) for residual, place in found]
-
-
-def _place(residual: Expr, test: Expr | None, pins: Mapping[str, float], domain: Box) -> Place | None:
-    if axes_in(residual) - set(domain.axes):
+def check_term(term: Term, domain: Box) -> None:
+    residual = term.residual
+    for lacking in residual.atoms(Lacking):
         raise ProblemError(
-            "`normal` and `dn` need a face. Add `on boundary where ...`, or use a derivative like `u_x`."
+            f"`{lacking}` has no value in {' or '.join(term.place.regions)}. Give it one for each region."
         )
-    test = None if test is None else _settled(test)
-    if test is not None and not axes_in(test):
-        return _place(residual, None, pins, domain) if evaluate(test, {})[0] else None
-    free = axes_in(residual) | (set() if test is None else axes_in(test))
-    place = Place(domain.only(free).axes, tuple(sorted(pins.items())), test)
-    return place if count(place.probe(domain)) else None
-
-
-def _settled(test: Expr) -> Expr:
-    """The test without those of its parts that a face has already decided."""
-    if isinstance(test, Both | Either):
-        first, second = map(_settled, test.args)
-        for known, other in ((first, second), (second, first)):
-            if not axes_in(known):
-                return other if bool(evaluate(known, {})[0]) == isinstance(test, Both) else known
-        return test.func(first, second)
-    return test
-
-
-def _check(residual: Expr, place: Place, domain: Box) -> None:
-    values = field_values(residual)
-    if not values and not unknowns_in(residual) and residual.is_finite is not False and residual is not sympy.nan:
+    if not term.values and not unknowns_in(residual) and residual.is_finite is not False and residual is not sympy.nan:
         raise ProblemError(f"`{show(residual)} = 0` holds no field. Check the names, or remove it.")
-    points = place.probe(domain)
-    for value in (value for value in values if not value.field.is_input):
-        for axis, at in locate(value, points).items():
-            if not domain.contains({axis: at}).all():
+    points, ranges = (
+        term.place.probe(domain, 4096 if len(term.values) < 20 else 256),
+        Box(domain.ranges, domain.periodic),
+    )
+    for value in (value for value in term.values if not value.field.is_input):
+        for axis, at in (places := locate(value, points)).items():
+            if not ranges.contains({axis: at}).all():
                 low, high = domain.ranges[axis]
                 raise ProblemError(
                     f"`{show(value)}` lies outside the domain, where {axis} runs from {low:.12g} to {high:.12g}. "
                     "Change the argument or the range."
                 )
+        if domain.shape and not all(at.is_Symbol for at in value.args) and not domain.contains(places).all():
+            raise ProblemError(f"`{show(value)}` lies outside the domain's shape. Change the arguments.")
     for part in _known_parts(residual):
         if not np.isfinite(evaluate(part, points)).all():
             raise ProblemError(

@@ -26,9 +26,9 @@ class Scaling:
 
     def steepness(self, value: FieldValue) -> float:
         """The size of a derivative over that of its field."""
-        gentlest = 1.0
+        gentlest, box = 1.0, self.box.part(value.field.region) if self.box.parts else self.box
         for axis, order in zip(value.field.axes, value.orders, strict=True):
-            gentlest *= ((2 * np.pi if axis in self.box.periodic else 2) / self.box.length(axis)) ** order
+            gentlest *= ((2 * np.pi if axis in box.periodic else 2) / box.length(axis)) ** order
         return max(gentlest, self.seen.get((value.field, value.orders), 0.0) / (self.scales[value.field] or np.inf))
 
     def size(self, value: FieldValue) -> float:
@@ -136,4 +136,6 @@ def prescribed_means(fields: Sequence[Field], blocks: Sequence[Block]) -> dict[F
                 mean = float(np.mean(-residuals / slopes[plain[0]]))
             if np.isfinite(mean):
                 (outright if len(slopes) == 1 else implied)[plain[0].field].append(mean)
-    return {own: float(np.mean(means)) for own in fields if (means := outright[own] or implied[own])}
+    found = {own: float(np.mean(means)) for own in fields if (means := outright[own] or implied[own])}
+    # A piece with no condition of its own starts where the rest of its field does.
+    return {own: at for other, at in found.items() for own in fields if own.title == other.title} | found

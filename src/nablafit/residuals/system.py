@@ -1,5 +1,6 @@
 """Blocks of residuals over the parameters of some networks: what the optimizer sees."""
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -94,7 +95,7 @@ class System:
         self._kernels = [kernels(feed.network.perceptron, feed.channels) for feed in self.feeds]
         self._inputs = [kernel.split(feed.inputs) for kernel, feed in zip(self._kernels, self.feeds, strict=True)]
         self._starts = np.cumsum([0, *(np.prod(block.shape) for block in blocks)]).tolist()
-        self._row_inputs: dict[tuple[int, int], list[Array]] = {}
+        self._row_inputs: dict[tuple[int, int], tuple[Array, list[Array]]] = {}
         self._last: tuple[Array, Sequence[Tangent], list[Array]] | None = None
         self._tangents = tangents_of(networks)
         self.parameters = parameters_of(networks)
@@ -160,7 +161,7 @@ class System:
         return self.weights * np.concatenate([np.empty(0), *rows])
 
     def linearize(self, parameters: Array) -> tuple[Array, DampedSolver]:
-        return self.residuals(parameters), DampedSolver(self.jacobian(parameters, [parameters]))
+        return self.residuals(parameters), DampedSolver(self.jacobian(parameters, [parameters]), self.sparsity(1))
 
     def jacobian(self, parameters: Array, bases: Sequence[Array], tangents: Sequence[Tangent] | None = None) -> Array:
         """The terms, linearized at `parameters`, applied to the networks' tangent functions at each of `bases`.
@@ -168,16 +169,28 @@ class System:
         The result is (function, row). With the parameters themselves as the only base, it is the Jacobian.
         """
         slopes = self.slopes(parameters, tangents)
-        matrix = np.empty((len(bases), len(parameters), len(self.weights)))
+        matrix = (np.zeros if self.sparsity(1) else np.empty)((len(bases), len(parameters), len(self.weights)))
         for index, (feed, kernel, span) in enumerate(zip(self.feeds, self._kernels, self._spans, strict=True)):
-            for turn in range(max(1, *map(len, feed.sites))):
-                inputs, cotangents = self._inputs_by_row(index, turn), self._cotangents(feed, turn, slopes)
+            for turn in range(max(map(len, feed.sites), default=0)):
+                rows, inputs = self._inputs_by_row(index, turn)
+                cotangents = self._cotangents(feed, turn, slopes)[..., rows]
                 for base, out in zip(bases, matrix[:, span], strict=True):
-                    earlier = out.copy() if turn else None
-                    kernel.gradients(base[span], inputs, cotangents, out)
-                    if earlier is not None:
-                        out += earlier
+                    if not turn and len(rows) == len(self.weights):
+                        kernel.gradients(base[span], inputs, cotangents, out)
+                        continue
+                    kernel.gradients(base[span], inputs, cotangents, part := np.empty((len(out), len(rows))))
+                    for start, stop, first in _runs(rows):
+                        out[:, first : first + stop - start] += part[:, start:stop]
         return matrix.reshape(-1, len(self.weights))
+
+    def sparsity(self, terms: int) -> list[tuple[Array, Array]]:
+        """For each network, its functions in a Jacobian over so many bases, and the rows that they touch; none if all do."""
+        rows = [self._inputs_by_row(index, 0)[0] for index in range(len(self.feeds))]
+        functions = np.arange(terms * len(self.parameters)).reshape(terms, -1)
+        is_dense = all(len(own) == len(self.weights) for own in rows)
+        return (
+            [] if is_dense else [(functions[:, span].ravel(), own) for span, own in zip(self._spans, rows, strict=True)]
+        )
 
     def slopes(
         self, parameters: Array, tangents: Sequence[Tangent] | None = None
@@ -200,16 +213,16 @@ class System:
         for form, block, values in zip(self._forms, self.blocks, self.values(parameters, tangents), strict=True):
             yield form, block.points, {**values, **given}
 
-    def _inputs_by_row(self, index: int, turn: int) -> list[Array]:
-        """A network's inputs at each row's site number `turn`; zeros for a row with fewer sites."""
+    def _inputs_by_row(self, index: int, turn: int) -> tuple[Array, list[Array]]:
+        """The rows that have a site number `turn` in a network, and its inputs there."""
         if (index, turn) not in self._row_inputs:
-            feed = self.feeds[index]
-            inputs = np.zeros((*feed.inputs.shape[:2], len(self.weights)))
+            feed, rows, columns = self.feeds[index], [np.zeros(0, int)], [np.zeros(0, int)]
             for block, start, sites in zip(self.blocks, self._starts, feed.sites, strict=False):
                 for site in list(sites.values())[turn : turn + 1]:
-                    repeated = np.tile(feed.inputs[..., site], len(block.terms))
-                    inputs[..., start : start + repeated.shape[-1]] = repeated
-            self._row_inputs[index, turn] = self._kernels[index].split(inputs)
+                    columns.append(np.tile(np.arange(site.start, site.stop), len(block.terms)))
+                    rows.append(start + np.arange(len(columns[-1])))
+            inputs = self._kernels[index].split(feed.inputs[..., np.concatenate(columns)])
+            self._row_inputs[index, turn] = np.concatenate(rows), inputs
         return self._row_inputs[index, turn]
 
     def _cotangents(self, feed: Feed, turn: int, slopes: list[list[dict[FieldValue, Array]]]) -> Array:
@@ -225,3 +238,9 @@ class System:
                         output, channel, _ = addresses[value]
                         cotangents[output, channel, rows] = slope * feed.network.scales[output]
         return cotangents * self.weights
+
+
+def _runs(rows: Array) -> Iterator[tuple[int, int, int]]:
+    """Each stretch of consecutive rows: where it starts and stops in the list, and its first row."""
+    ends = [0, *(np.flatnonzero(np.diff(rows) > 1) + 1).tolist(), len(rows)]
+    return ((start, stop, int(rows[start])) for start, stop in itertools.pairwise(ends) if stop > start)

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from nablafit.arrays import Array
-from nablafit.geometry.box import Box
 from nablafit.networks.estimates import Estimates
 from nablafit.networks.features import Feature
 from nablafit.networks.model import Deviations, Model
@@ -46,7 +45,7 @@ def _array(numbers: Array, address: Sequence[int]) -> Array:
 def encode_model(model: Model, pack: Packer) -> dict[str, Any]:
     def network(own: Network) -> dict[str, Any]:
         return {
-            "fields": [field.name for field in own.fields],
+            "fields": [str(field) for field in own.fields],
             "features": [asdict(feature) for feature in own.features],
             "perceptron": asdict(own.perceptron),
             "parameters": pack(own.parameters),
@@ -73,9 +72,11 @@ def encode_model(model: Model, pack: Packer) -> dict[str, Any]:
 
 
 def decode_model(description: Entry, numbers: Array, problem: Problem) -> Model:
+    pieces = {str(own): own for own in problem.pieces}
+
     def network(entry: Entry) -> Network:
         own = Network(
-            fields=tuple(problem.names.fields[name] for name in entry["fields"]),
+            fields=tuple(pieces[name] for name in entry["fields"]),
             features=tuple(Feature(**_with_tuples(feature)) for feature in entry["features"]),
             perceptron=Perceptron(**_with_tuples(entry["perceptron"])),
             parameters=_array(numbers, entry["parameters"]),
@@ -93,7 +94,7 @@ def decode_model(description: Entry, numbers: Array, problem: Problem) -> Model:
     functions = {name: series(entry) for name, entry in description["functions"].items()}
     moves = [_array(numbers, address) for address in description["deviations"] or ()]
     return Model(
-        domain=Box(_with_tuples(description["ranges"]), problem.domain.periodic),
+        domain=replace(problem.domain, ranges=_with_tuples(description["ranges"])),
         windows=tuple(tuple(map(network, window)) for window in description["windows"]),
         axis=description["axis"],
         joints=tuple(description["joints"]),

@@ -114,6 +114,7 @@ def write(folder: Path, contents: Contents, plot: Callable[[Path], object] | Non
     }
     arrays: dict[str, Any] = {"index": np.frombuffer(json.dumps(index).encode(), np.uint8)}
     arrays |= {"history": list(contents.history.values()), **contents.arrays}
+    arrays |= {f"mesh {name}": triangles for name, triangles in contents.problem.meshes.items()}
     with _staging(folder, bool(plot)) as (scratch, earlier):
         with (scratch / _MODEL).open("wb") as whole:
             np.savez(whole, allow_pickle=False, **arrays)
@@ -160,5 +161,5 @@ def reading(folder: Path) -> Iterator[Contents]:
     """A run's contents. Whatever fails to make sense of them inside is reported as damage."""
     with located(str(folder)), _opened(folder) as (index, arrays):
         history = dict(zip(index["history"], arrays["history"], strict=True))
-        problem = Problem(None, **index["problem"])
+        problem = Problem(None, {key[5:]: arrays[key] for key in arrays if key.startswith("mesh ")}, **index["problem"])
         yield Contents(index["verb"], index["record"], history, problem, index["model"], arrays)

@@ -9,6 +9,7 @@ from nablafit.geometry.box import Box
 from nablafit.networks.features import Feature, axis_features
 from nablafit.networks.network import Network, Networks
 from nablafit.networks.perceptron import Perceptron
+from nablafit.notation.symbols import Field
 from nablafit.residuals.scaling import Scaling
 from nablafit.solving.lengths import Layer
 from nablafit.solving.run import Run
@@ -30,7 +31,7 @@ def _hidden(run: Run, size: int) -> tuple[int, ...]:
     formulation = run.formulation
     width, depth = (8, 2) if formulation.dimension == 1 else (17, 2) if formulation.is_linear_wave else (12, 3)
     growth = 1 if run.settings.points else _GROWTH**size
-    return (round(min(48, (width + 2 * (len(formulation.fields) // 3)) * growth)),) * depth
+    return (round(min(48, (width + 2 * (max(map(len, formulation.families)) // 3)) * growth)),) * depth
 
 
 def check_size(run: Run) -> None:
@@ -48,15 +49,15 @@ def check_size(run: Run) -> None:
 def effort_of(run: Run, networks: Networks) -> int:
     """How often some networks have grown. Refuses those that these settings and terms would not have made."""
     efforts = [effort for effort in range(MOST_EFFORT + 1) if _hidden(run, effort) == networks[0].perceptron.hidden]
-    kinds = [[own.kind for own in _features(run, run.formulation.domain.only(net.axes))] for net in networks]
+    kinds = [[own.kind for own in _features(run, run.formulation.domain, net.fields[0])] for net in networks]
     if not efforts or kinds != [[own.kind for own in net.features] for net in networks]:
         raise ProblemError("the run to resume has networks of another shape than this problem takes. Start afresh.")
     return efforts[0]
 
 
-def _features(run: Run, box: Box) -> tuple[Feature, ...]:
-    formulation = run.formulation
-    known: list[Seam | Layer] = [*formulation.seams, *formulation.layers]
+def _features(run: Run, whole: Box, field: Field) -> tuple[Feature, ...]:
+    formulation, box = run.formulation, whole.of(field)
+    known: list[Seam | Layer] = [*(own for own in formulation.seams if own.region == field.region), *formulation.layers]
     extra = (feature for layer in known if layer.axis in box.axes for feature in layer.features(formulation.domain))
     return (*axis_features(box), *extra)
 
@@ -69,7 +70,7 @@ def fresh(run: Run, scaling: Scaling, waviness: dict[str, float], size: int = 0)
     activations = tuple(chosen or (behind if index else "sine") for index in range(len(hidden)))
     networks = []
     for family in run.formulation.families:
-        features = _features(run, scaling.box.only(family[0].axes))
+        features = _features(run, scaling.box, family[0])
         perceptron = Perceptron(len(features), hidden, len(family), activations)
         rates = np.array([waviness[own.axes[0]] * _PER_RADIAN.get(own.kind, 0) for own in features])
         # Plane waves need units at the announced frequency along every axis at once.
@@ -91,14 +92,14 @@ def grown(run: Run, networks: Networks, size: int) -> Networks:
 
 def refeatured(run: Run, networks: Networks, box: Box) -> Networks:
     """The same weights on the inputs that the formulation now gives."""
-    return tuple(replace(network, features=_features(run, box.only(network.axes))) for network in networks)
+    return tuple(replace(network, features=_features(run, box, network.fields[0])) for network in networks)
 
 
 def carried(run: Run, networks: Networks, box: Box) -> Networks:
     """The same functions, less their tangent terms, with their inputs scaled to another window."""
     moved = []
     for network in networks:
-        features, parameters = _features(run, box.only(network.axes)), network.parameters.copy()
+        features, parameters = _features(run, box, network.fields[0]), network.parameters.copy()
         weights, biases = network.perceptron.layers(parameters)[0]
         for column, old, new in zip(weights.T, network.features, features, strict=True):
             if old != new:

@@ -59,11 +59,14 @@ def stretch_of(run: Run, box: Box) -> int:
 
 
 def assess(run: Run, fit: Fit, refinement: Refinement, past: Past) -> Assessment:
-    witness, fields, box = refinement.witness, run.formulation.fields, fit.survey.window.box
-    points, weights = _gauge(run, box, len(witness.correction))
-    values, functions = witness.space.at([own.value() for own in fields], points)
-    scales = np.array([fit.survey.scaling.scales[own] for own in fields])[:, None]
-    scaled = (functions / scales).reshape(len(functions), -1)
+    witness, fields, box = refinement.witness, run.formulation.parts, fit.survey.window.box
+    layout = run.formulation.layout
+    points, clocks = _gauge(run, box, len(witness.correction))
+    values, functions = witness.space.at([layout.piecewise(own.value()) for own in fields], points)
+    exists = np.array([box.of(own).contains(points) | (own.region is None) for own in fields])
+    weights = clocks[:, None] * exists
+    scales = np.array([max(map(fit.survey.scaling.scales.__getitem__, layout.pieces(own))) for own in fields])[:, None]
+    scaled = (functions * (exists / scales)).reshape(len(functions), -1)
 
     def tally(coefficients: Array) -> Tally:
         return Tally.of(weights, values, (coefficients.T @ scaled).reshape(-1, *values.shape) * scales)
@@ -71,7 +74,7 @@ def assess(run: Run, fit: Fit, refinement: Refinement, past: Past) -> Assessment
     mode = witness.loosest(scaled, run.rng)
     shares = np.mean((mode @ scaled).reshape(values.shape) ** 2, axis=1)
     loose = tuple(
-        own.name for own, flag in zip(fields, (shares > 0.01 * shares.max()) & run.judged, strict=True) if flag
+        own.title for own, flag in zip(fields, (shares > 0.01 * shares.max()) & run.judged, strict=True) if flag
     )
     gain = 1 / max(_response(refinement.fit.survey, mode), 1e-300)
 
@@ -89,7 +92,7 @@ def assess(run: Run, fit: Fit, refinement: Refinement, past: Past) -> Assessment
     here = tally(inherited + own)
     total = here if past.tally is None else past.tally + here
     by_field = natural(fit.survey)
-    naturals = np.maximum(past.natural, [by_field[own] for own in fields])
+    naturals = np.maximum(past.natural, [max(by_field[piece] for piece in layout.pieces(own)) for own in fields])
     yardstick = total.yardstick(naturals, run.settings.tolerance)
     # A field that has hardly begun to move is not yet held to its own tiny variation. The overall error is.
     lenient = np.maximum(yardstick, 0.1 * naturals) if run.formulation.time else yardstick
@@ -117,7 +120,7 @@ def _gauge(run: Run, box: Box, functions: int) -> tuple[Points, Array]:
     """Points at which to measure errors, and their weights under the plain and the logarithmic clock."""
     formulation, time = run.formulation, run.formulation.time
     size = 256 if formulation.is_initial_value_ode and run.settings.optimizer == "gauss-newton" else 3072
-    size = max(128, int(min(size, _GAUGE_ENTRIES / functions)) // len(formulation.fields))
+    size = max(128, int(min(size, _GAUGE_ENTRIES / functions)) // len(formulation.parts))
     points = box.spread(size, run.rng)
     if time is None:
         return points, np.ones((1, size))

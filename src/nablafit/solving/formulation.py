@@ -14,6 +14,7 @@ from nablafit.notation.algebra import slope
 from nablafit.notation.breaks import breakpoints
 from nablafit.notation.signals import Signal, with_signals
 from nablafit.notation.symbols import Expr, Field, FieldValue, field_values, symbol, unknowns_in
+from nablafit.problem.cells import Layout
 from nablafit.problem.doubts import Doubt, doubts
 from nablafit.problem.posed import Posed
 from nablafit.problem.terms import Term
@@ -28,7 +29,7 @@ class Formulation:
     domain: Box
     terms: tuple[Term, ...]
     families: tuple[tuple[Field, ...], ...]
-    """The fields, grouped by their axes. Each group gets one network."""
+    """The fields, grouped by their axes and region. Each group gets one network."""
     channels: tuple[Channels, ...]
     """The derivatives that the terms need of each network."""
     axis: str | None
@@ -40,6 +41,9 @@ class Formulation:
     estimates: Estimates
     signals: Mapping[str, Signal]
     guesses: Mapping[Field, Expr]
+    layout: Layout
+    parts: tuple[Field, ...]
+    """The whole real fields, which are what is judged."""
     seams: tuple[Seam, ...]
     layers: tuple[Layer, ...]
     is_linear_wave: bool
@@ -94,25 +98,28 @@ def formulate(posed: Posed, estimates: Estimates) -> Formulation:
         replace(term, residual=estimates.expanded(_anchored(with_signals(term.residual, posed.signals), estimates)))
         for term in problem.terms
     )
-    measured = [field_values(with_signals(own.expression, posed.signals)) for own in posed.training]
-    by_axes = dict.fromkeys(field.axes for field in problem.fields)
-    families = tuple(tuple(field for field in problem.fields if field.axes == axes) for axes in by_axes)
+    measured = [
+        field_values(problem.layout.piecewise(with_signals(own.expression, posed.signals))) for own in posed.training
+    ]
+    pieces = problem.pieces
+    homes = dict.fromkeys((own.axes, own.region) for own in pieces)
+    families = tuple(tuple(own for own in pieces if (own.axes, own.region) == home) for home in homes)
     axis = "t" if "t" in domain.axes else domain.axes[0] if len(domain.axes) == 1 else None
-    state = _state(terms, measured, problem.fields, domain, axis) if axis else ()
+    state = _state(terms, measured, pieces, domain, axis) if axis else ()
     axis = axis if state else None
     time = axis if axis and all(_is_causal(term, domain, axis) for term in terms) else None
     values = [*(value for own in (*(term.values for term in terms), *measured) for value in own)]
-    values += [field.value() for field in problem.fields]
+    values += [field.value() for field in pieces]
     channels = tuple(channels_for(value.orders for value in values if value.field in family) for family in families)
 
     known = _frozen(terms, estimates)
     blocks = [Block((term,), term.place.probe(domain, 256)) for term in known]
-    offsets = dict.fromkeys(problem.fields, 0.0) | prescribed_means(problem.fields, blocks)
-    layers = tuple(find_layers(blocks, offsets, domain, time))
+    offsets = dict.fromkeys(pieces, 0.0) | prescribed_means(pieces, blocks)
+    layers = () if domain.shape or domain.parts else tuple(find_layers(blocks, offsets, domain, time))
     seams = find_seams(known, domain, time) if time else ()
     is_linear_wave = (
         len(domain.axes) == 2
-        and not (seams or layers)
+        and not (seams or layers or domain.shape or domain.parts)
         and not any(slope(term.residual, value).has(FieldValue) for term in terms for value in term.values)
         and not any(breakpoints(term.residual, axis) for term in terms for axis in domain.axes)
         and max(waviness(blocks, offsets, domain, time).values()) > 3
@@ -127,7 +134,9 @@ def formulate(posed: Posed, estimates: Estimates) -> Formulation:
         state=state,
         estimates=estimates,
         signals=posed.signals,
-        guesses=problem.guesses,
+        guesses={own: shape for part, shape in problem.guesses.items() for own in problem.layout.pieces(part)},
+        layout=problem.layout,
+        parts=problem.parts,
         seams=seams,
         layers=layers,
         is_linear_wave=is_linear_wave,
@@ -162,6 +171,9 @@ def _state(
 ) -> tuple[FieldValue, ...]:
     """The values that join two windows; none if some term or measurement ties different instants together."""
     if axis in domain.periodic or any(axis not in field.axes for field in fields):
+        return ()
+    boxes = [domain, *domain.parts.values()]
+    if any(own.ranges[axis] != domain.ranges[axis] or (own.shape and axis in own.shape.axes) for own in boxes):
         return ()
     if any(len({value.place[axis] for value in own}) > 1 for own in (*measured, *(term.values for term in terms))):
         return ()

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from nablafit.arrays import Array, Points
+from nablafit.geometry.places import Place
 from nablafit.networks.network import Networks, Tangent, owner, with_parameters
 from nablafit.notation.symbols import Field, symbol
 from nablafit.optimize import gauss_newton
 from nablafit.optimize.linear import DampedSolver
-from nablafit.problem.terms import Place, Term
+from nablafit.problem.terms import Term
 from nablafit.residuals.system import Block, System
 from nablafit.solving.run import Run
 

@@ -47,7 +47,9 @@ def refine(run: Run, fit: Fit, terms: int, coarser: Fit, target: float) -> Refin
     is_small = terms * fit.size <= _SMALL
     correction, residuals = np.zeros(terms * fit.size), system.residuals(parameters)
     for turn in range(_NEWTON_STEPS if is_small else 1):
-        solver = DampedSolver(system.jacobian(parameters, bases, corrected(correction) if turn else None))
+        solver = DampedSolver(
+            system.jacobian(parameters, bases, corrected(correction) if turn else None), system.sparsity(terms)
+        )
         if not np.isfinite(residuals).all() or not solver.factor_least(precise=is_small or target < _PRECISE_BELOW):
             return None
         step = solver.solve(-residuals)

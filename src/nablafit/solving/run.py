@@ -21,5 +21,5 @@ class Run(Session):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.sampler = Sampler(self.settings.sampling, self.rng)
-        names = [own.name for own in self.formulation.fields]
+        names = [own.name for own in self.formulation.parts]
         self.judged = np.isin(names, self.settings.judge or names)

@@ -29,9 +29,10 @@ class Seam:
     diffusivity: float
     roughness: int
     """2 for a jump in the value, 1 for one in the slope, 0 for one in the curvature."""
+    region: str | None = None
 
     def features(self, domain: Box) -> tuple[Feature, ...]:
-        (low, high), start = domain.ranges[self.axis], domain.ranges[self.time][0]
+        (low, high), start = domain.part(self.region).ranges[self.axis], domain.ranges[self.time][0]
         if self.axis in domain.periodic:
             kinds, unit = ["ring-step", "ring-kink"] if self.roughness == 2 else ["ring-kink"], (high - low) / np.pi
         elif low < self.position < high:
@@ -47,7 +48,7 @@ class Seam:
         """A factor that keeps residuals bounded toward the seam, where the terms themselves grow without bound."""
         if not {self.axis, self.time} <= points.keys():
             return 1.0
-        length, distance = domain.length(self.axis), np.abs(points[self.axis] - self.position)
+        length, distance = domain.part(self.region).length(self.axis), np.abs(points[self.axis] - self.position)
         if self.axis in domain.periodic:
             distance = np.minimum(distance, length - distance)
         age = points[self.time] - domain.ranges[self.time][0] + distance**2 / (4 * self.diffusivity)
@@ -59,19 +60,20 @@ def find_seams(terms: Sequence[Term], domain: Box, time: str) -> tuple[Seam, ...
     reduced, starts = without_fluxes(terms), dict(_starts(terms, time))
     # A flux that is a field of its own is one derivative rougher than the field that it comes from.
     terms, extra = reduced, len(reduced) < len(terms)
-    seams: dict[tuple[str, float], Seam] = {}
+    seams: dict[tuple[str, float, str | None], Seam] = {}
     for field, start in starts.items():
         for axis in (axis for axis in field.axes if axis != time):
             rate = _rate(terms, field, time)
             curvature = field.value(field.orders_along(axis, 2))
             if rate is None or max(value.order_along(axis) for value in field_values(rate, field.value())) != 2:
                 continue
-            corner = _Corner(domain, time, axis, starts, {field: rate})
+            corner = _Corner(domain.part(field.region), time, axis, starts, {field: rate})
             for position, roughness in (*corner.breaks(start), *corner.clashes(terms, field)):
                 diffusivity = float(np.median(corner.along(slope(rate, curvature), position)))
-                known = seams.get((axis, position))
+                known = seams.get((axis, position, field.region))
                 if 0 < diffusivity < np.inf and (known is None or known.roughness < roughness + extra):
-                    seams[axis, position] = Seam(axis, position, time, diffusivity, min(2, roughness + extra))
+                    seam = Seam(axis, position, time, diffusivity, min(2, roughness + extra), field.region)
+                    seams[axis, position, field.region] = seam
     return tuple(seams.values())
 
 

@@ -114,15 +114,15 @@ def _fit(run: Run, posed: Posed) -> Findings:
 def _score(problem: Problem, model: Model, truths: Mapping[str, Known]) -> float | None:
     """The worst field's relative error. None without a truth, or if the model does not cover it."""
     errors = [
-        relative_error(model.evaluate(problem.names.fields[name].value(), known.points), known.values)
+        relative_error(model.evaluate(problem.names.value(problem.names.fields[name]), known.points), known.values)
         for name, known in truths.items()
     ]
     return max(errors) if errors and np.isfinite(errors).all() else None
 
 
 def _sample(problem: Problem, model: Model) -> dict[str, Known]:
-    points = model.domain.spread(2000, np.random.default_rng(0))
-    return {field.name: Known(points, model.evaluate(field.value(), points)) for field in problem.fields}
+    places = {field: model.domain.of(field).spread(2000, np.random.default_rng(0)) for field in problem.fields}
+    return {own.name: Known(at, model.evaluate(problem.names.value(own), at)) for own, at in places.items()}
 
 
 def _worth(posed: Posed, baseline: Model, loss: float, truths: Mapping[str, Known]) -> str:
@@ -137,7 +137,7 @@ def _worth(posed: Posed, baseline: Model, loss: float, truths: Mapping[str, Know
     worst: dict[str, float] = {}
     for name, known in truths.items():
         field = problem.names.fields[name]
-        misses = np.abs(baseline.evaluate(field.value(), known.points) - known.values)
+        misses = np.abs(baseline.evaluate(problem.names.value(field), known.points) - known.values)
         is_between = np.any([own.spans(field, known.points) for own in posed.training], axis=0)
         for place, rows in {"between": is_between, "beyond": ~is_between}.items():
             if rows.mean() > 0.05:

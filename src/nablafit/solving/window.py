@@ -1,7 +1,7 @@
 """A span of time with the terms that hold in it: the unit that one set of networks is trained on."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,16 +9,14 @@ import numpy as np
 
 from nablafit.arrays import Array, Points, count, take
 from nablafit.geometry.box import Box
+from nablafit.geometry.places import Pattern, Place
 from nablafit.networks.network import Networks
 from nablafit.notation.symbols import Field, FieldValue, symbol
-from nablafit.problem.terms import Place, Term
+from nablafit.problem.terms import Term
 from nablafit.residuals.scaling import Scaling
 from nablafit.residuals.system import Block, System
 from nablafit.solving.formulation import Formulation
 from nablafit.verdict.witness import HANDOVER
-
-Pattern = Callable[[Box, int], Points]
-"""Lays out a number of points in a box."""
 
 _HANDOVER_POINTS = 4096
 _CROWDING = 0.7
@@ -46,11 +44,11 @@ class Start:
 
 
 def cross_section(
-    formulation: Formulation, axes: Sequence[str], instant: float, size: int, rng: np.random.Generator
+    formulation: Formulation, field: Field, instant: float, size: int, rng: np.random.Generator
 ) -> tuple[Place, Points]:
     """Where two windows meet, and points there."""
     axis = str(formulation.axis)
-    face = formulation.domain.only(set(axes) - {axis})
+    face = formulation.domain.of(field).only(set(field.axes) - {axis})
     size = size if face.axes else 1
     return Place(face.axes, ((axis, instant),)), face.spread(size, rng, _CROWDING) | {axis: np.full(size, instant)}
 
@@ -59,7 +57,7 @@ def handover(formulation: Formulation, networks: Networks, instant: float, rng: 
     sources, levels = [], {}
     for network in networks:
         place, stock = cross_section(
-            formulation, network.axes, instant, _HANDOVER_POINTS * (len(network.axes) - 1), rng
+            formulation, network.fields[0], instant, _HANDOVER_POINTS * (len(network.axes) - 1), rng
         )
         terms: list[Term] = []
         for field in network.fields:
@@ -81,7 +79,7 @@ class Window:
         for term in formulation.terms:
             if self._holds(term):
                 groups.setdefault(term.place, []).append(term)
-        self._passing = {place: _share_passing(place, box) for place in groups}
+        self._passing = {place: place.share(box) for place in groups}
         self.sources = [*(Source(tuple(terms)) for place, terms in groups.items() if self._passing[place])]
         self.sources += start.sources if start else []
         self.levels = start.levels if start else dict.fromkeys(formulation.fields, 0.0)
@@ -115,13 +113,15 @@ class Window:
         """Points for each source, so that the equations have about this many rows, and the faces match."""
         dimension = self.formulation.dimension
         inner = rows / self.formulation.equations
-        faces = sum(len(source.place.free) == dimension - 1 for source in self.sources)
+        faces = sum(source.place.dimension == dimension - 1 for source in self.sources)
         counts = []
         for source in self.sources:
-            free = len(source.place.free)
+            free = source.place.dimension
             is_start = self.formulation.time is not None and self.formulation.time not in source.place.free
-            share = min(3 * inner ** (free / dimension), inner / max(faces, 2)) * (1 + is_start)
-            counts.append(round(inner) if free == dimension else max(4, round(share)) if free else 1)
+            share = min((9 if source.place.surface else 3) * inner ** (free / dimension), inner / max(faces, 2)) * (
+                1 + is_start
+            )
+            counts.append(round(inner) if free == dimension else max(4, round(share)) if source.place.free else 1)
         return counts
 
     def draw(self, counts: Sequence[int], rng: np.random.Generator, pattern: Pattern | None = None) -> list[Block]:
@@ -134,16 +134,18 @@ class Window:
                 first = rng.integers(max(1, count(source.stock) - size))
                 points = take(source.stock, slice(first, first + size))
             else:
-                box = self.box.only(place.free)
-                points = place.passing(pattern(box, round(size / self._passing[place])))
+                points = place.lay(self.box, round(size / self._passing[place]), rng, pattern)
                 points = points if count(points) else place.probe(self.box, size)
-                points |= {axis: np.full(count(points), at) for axis, at in place.pinned}
             blocks.append(Block(source.terms, points))
         return blocks
 
     def _graded(self, box: Box, size: int, rng: np.random.Generator) -> Points:
         """Spread points, a share of which is drawn into each known layer."""
-        points = box.spread(size, rng, _CROWDING)
+        points = box.spread(size, rng, _CROWDING * (box.shape is None))
+        if box.shape:
+            near = box.near_surfaces(size // 2, rng)
+            for axis, column in points.items():
+                column[::2][: count(near)] = near[axis][: len(column[::2])]
         layers = [layer for layer in self.formulation.layers if layer.axis in points]
         for index, layer in enumerate(layers):
             low, _ = box.ranges[layer.axis]
@@ -155,11 +157,8 @@ class Window:
         def weigh(term: Term, points: Points, slopes: Mapping[FieldValue, Array]) -> Array | float:
             weights = scaling.weigh(term, slopes)
             for seam in self.formulation.seams if term.is_equation and term.weight is None else ():
-                weights = weights * seam.allowance(points, self.formulation.domain)
+                if seam.region is None or seam.region in term.place.regions:
+                    weights = weights * seam.allowance(points, self.formulation.domain)
             return weights
 
         return System(networks, self.formulation.channels, blocks, weigh, self.formulation.estimates)
-
-
-def _share_passing(place: Place, box: Box) -> float:
-    return 1.0 if place.test is None else count(place.probe(box)) / count(Place(place.free).probe(box))

@@ -15,9 +15,9 @@ from nablafit.problem.terms import Term
 
 def open_faces(problem: Problem, model: Model) -> Iterator[str]:
     """Each characteristic that enters through a face needs a condition there. The speeds come from the solution."""
-    equations, fields, domain = [term for term in problem.terms if term.is_equation], problem.fields, model.domain
+    equations, fields, domain = [term for term in problem.terms if term.is_equation], problem.pieces, model.domain
     is_first_order = all(sum(value.orders) <= 1 for term in equations for value in term.values)
-    if "t" not in domain.axes or not is_first_order or len(equations) != len(fields):
+    if "t" not in domain.axes or domain.shape or domain.parts or not is_first_order or len(equations) != len(fields):
         return
     points = domain.spread(64, np.random.default_rng(0))
     for axis in (axis for axis in domain.axes if axis not in ("t", *domain.periodic)):

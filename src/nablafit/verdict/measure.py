@@ -11,7 +11,7 @@ ROUNDING = 1e-12
 
 def relative_error(found: Array, truth: Array) -> float:
     """For a constant truth, the error is relative to its size, and for zero it is absolute."""
-    variation, size = float(np.std(truth)), abs(float(np.mean(truth)))
+    variation, size = float(np.std(truth)), float(np.abs(np.mean(truth)))
     return rms(found - truth) / (variation if variation > ROUNDING * size else size or 1.0)
 
 
@@ -34,13 +34,13 @@ class Tally:
 
     @classmethod
     def of(cls, weights: Array, values: Array, errors: Array) -> "Tally":
-        """From weights (clock, point), values (field, point) and errors (stretch, field, point)."""
-        weight = weights.sum(axis=1)[:, None]
-        mean = weights @ values.T / weight
-        scatter = np.einsum("cp,cfp->cf", weights, (values - mean[..., None]) ** 2)
-        blame = np.einsum("cp,sfp->scf", weights, errors**2)
+        """From weights (clock, field, point), values (field, point) and errors (stretch, field, point)."""
+        weight = weights.sum(axis=2)
+        mean = np.sum(weights * values, axis=2) / weight
+        scatter = np.sum(weights * (values - mean[..., None]) ** 2, axis=2)
+        blame = np.einsum("cfp,sfp->scf", weights, errors**2)
         # Errors of different origin do cancel, but their estimates are not good enough to count on it fully.
-        error = np.maximum(weights @ (errors.sum(axis=0) ** 2).T, blame.sum(axis=0) / 4)
+        error = np.maximum(np.sum(weights * errors.sum(axis=0) ** 2, axis=2), blame.sum(axis=0) / 4)
         return cls(weight, mean, scatter, error, blame)
 
     def __add__(self, other: "Tally") -> "Tally":

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
+import sympy
 
 from nablafit.errors import shorten
 from nablafit.networks.model import Model
@@ -120,8 +121,14 @@ def _undetermined(problem: Problem, model: Model, evidence: Evidence) -> Iterato
 
 
 def undefined(problem: Problem, model: Model, tolerance: float) -> Iterator[str]:
-    """Training takes the root of a negative number as zero. The answer may not rely on that."""
+    """Training takes the root of a negative as zero, and sums integrals coarsely. The answer may rely on neither."""
     for term in problem.terms:
+        if term.finer is not None:
+            points = term.place.probe(model.domain, 64)
+            gap = np.nanmax(np.abs(model.evaluate(term.finer, points) - model.evaluate(term.residual, points)))
+            parts = (np.abs(model.evaluate(part, points)) for part in sympy.Add.make_args(term.residual))
+            if gap > tolerance * np.nanmax(sum(parts)):
+                yield f"The integral in {term.name} is too rough for its nodes. Split it where its integrand bends or peaks."
         for radicand in radicands(term.residual):
             values = model.evaluate(radicand, term.place.probe(model.domain))
             values = values[np.isfinite(values)]

@@ -11,11 +11,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from nablafit.arrays import Array, Points
+from nablafit.geometry.places import Place
 from nablafit.networks.network import Networks
 from nablafit.networks.taylor import Channels
-from nablafit.notation.symbols import FieldValue
+from nablafit.notation.symbols import Expr
 from nablafit.optimize.linear import DampedSolver
-from nablafit.problem.terms import Place, Term
+from nablafit.problem.terms import Term
 from nablafit.residuals.system import Block, System
 
 HANDOVER = "handover"
@@ -31,7 +32,7 @@ class Space:
     channels: Sequence[Channels]
     bases: Sequence[Array]
 
-    def at(self, values: Sequence[FieldValue], points: Points) -> tuple[Array, Array]:
+    def at(self, values: Sequence[Expr], points: Points) -> tuple[Array, Array]:
         """The networks' values as (value, point), and the tangent functions' as (function, value, point)."""
         block = Block(tuple(Term("", value, Place(())) for value in values), points)
         system = System(self.networks, self.channels, [block])

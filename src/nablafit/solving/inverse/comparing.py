@@ -31,18 +31,21 @@ class Snapshot:
     def of(cls, run: Run, settled: Settled, solver: ChainSolver) -> "Snapshot":
         joint, stage, excess = settled.joint, settled.stage, settled.joint.excess(settled.vector)
         model, sizes = stage.model, np.array([sensor.size for sensor in stage.sensors])
+        faults = float(np.sum(joint.residuals(settled.vector)[joint.is_physics] ** 2)) / excess**2
+        numbers = np.array([*stage.estimates.numbers.values()])
+        if not stage.sensors:
+            # With nothing measured, the tolerance takes the place of the standard errors.
+            rng, tolerance = np.random.default_rng(0), run.settings.tolerance
+            values = tuple(
+                model.evaluate(own.value(), model.domain.of(own).spread(_ROWS, rng)) for own in stage.formulation.parts
+            )
+            spreads = np.array([np.std(own) or 1.0 for own in values]) * tolerance
+            errors = tolerance * np.maximum(np.abs(numbers), 1e-3 * joint.units)
+            return cls(model, values, spreads, errors, np.ones(len(numbers), bool), faults)
         residuals = tuple(Agreement.of(model, sensor.observation.thinned(_ROWS)).residuals for sensor in stage.sensors)
-        used = max(1.0, freedom(run, joint, solver).sum())
-        errors = np.sqrt(np.diag(solver.divide_shared(np.eye(len(joint.units)))))[: len(stage.estimates.numbers)]
-        faults = float(np.sum(joint.residuals(settled.vector)[joint.is_physics] ** 2))
-        return cls(
-            model,
-            residuals,
-            excess * stage.noise * np.sqrt(used / sizes),
-            excess * errors,
-            errors > 0.1 * joint.units[: len(errors)],
-            faults / excess**2,
-        )
+        spreads = excess * stage.noise * np.sqrt(max(1.0, freedom(run, joint, solver).sum()) / sizes)
+        errors = np.sqrt(np.diag(solver.divide_shared(np.eye(len(joint.units)))))[: len(numbers)]
+        return cls(model, residuals, spreads, excess * errors, errors > 0.1 * joint.units[: len(numbers)], faults)
 
     def is_as_sure_as(self, softer: "Snapshot") -> bool:
         """Soft equations also widen the standard errors, and may do so without moving the numbers."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nablafit.arrays import Points
+from nablafit.arrays import Points, take
 from nablafit.networks.estimates import Estimates
 from nablafit.networks.model import Deviations, Model
 from nablafit.notation.symbols import Field
@@ -32,6 +32,7 @@ _PATIENCE = 3
 _STEADY = 0.5
 _GAUGE = 2000
 _FREE = 3e3
+_CONTRADICTION = 400
 
 
 def fit(run: Run, posed: Posed) -> Findings:
@@ -117,6 +118,10 @@ def _examine(run: Run, posed: Posed, fitted: Fitted) -> Findings:
     if fitted.coarser is None:
         faults.append(f"The fit had not settled. {ADVICE[run.stop]}")
         return Findings(model, Verdict("unconverged", 1.0, (*faults, *notes)), record)
+    if not stage.sensors and fitted.snapshot and fitted.snapshot.faults > _CONTRADICTION:
+        findings.append(
+            (True, "No values were found that meet every term. Check the conditions, the guesses and the bounds.")
+        )
     is_misfit = any(is_fault for is_fault, _ in findings)
     status: Status = "misfit" if is_misfit else "unconverged" if faults else "converged"
     error = 1.0 if faults or is_misfit or not error < 1 else error
@@ -125,21 +130,23 @@ def _examine(run: Run, posed: Posed, fitted: Fitted) -> Findings:
 
 
 def _judged(run: Run) -> list[Field]:
-    return [own for own, flag in zip(run.formulation.fields, run.judged, strict=True) if flag]
+    return [own for own, flag in zip(run.formulation.parts, run.judged, strict=True) if flag]
 
 
 def _shares(run: Run, model: Model, deviations: Deviations, points: Points) -> dict[Field, float]:
     """The size of some moves beside each field's own variation."""
     moving, shares = replace(model, deviations=deviations), {}
     for own in _judged(run):
-        values = model.evaluate(own.value(), points)
-        shares[own] = relative_error(values + moving.stderr(own.value(), points), values)
+        within = take(points, model.domain.of(own).contains(points))
+        values = model.evaluate(own.value(), within)
+        shares[own] = relative_error(values + moving.stderr(own.value(), within), values)
     return shares
 
 
 def _distance(run: Run, model: Model, coarser: Model, points: Points) -> dict[Field, float]:
+    within = {own: take(points, model.domain.of(own).contains(points)) for own in _judged(run)}
     return {
-        own: relative_error(*(one.evaluate(own.value(), points) for one in (coarser, model))) for own in _judged(run)
+        own: relative_error(*(one.evaluate(own.value(), at) for one in (coarser, model))) for own, at in within.items()
     }
 
 

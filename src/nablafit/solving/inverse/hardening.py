@@ -53,7 +53,9 @@ class Hardening:
         self._is_ode = run.formulation.dimension == 1
 
     def fit(self, stage: Stage) -> Fitted:
-        stage = self._shape(stage, 3, is_frozen=True)
+        # With the unknowns held at their guesses, the least residual picks out the nearest eigenfunction.
+        stage = self._shape(stage, 3 if stage.sensors else 16, is_frozen=True)
+        stage = stage if stage.sensors else replace(stage, hardness=HARD / _FASTER)
         while True:
             stage = self._shaped(stage)
             fitted = self._harden(stage)
@@ -162,7 +164,7 @@ class Hardening:
         stage = replace(self._with_terms(stage, 1), damping=min(stage.damping, 1e-6))
         softer: Snapshot | None = None
         poorer: Snapshot | None = None
-        is_hard, repeats = False, 0
+        is_hard, repeats = not stage.sensors, 0
         for _ in range(100):
             began, steps = run.elapsed, run.steps
             settled = settle(run, stage, 30 if self._is_ode else 8, is_final=stage.hardness >= HARD)

@@ -135,7 +135,7 @@ class Joint:
             residuals = system.residuals(system.parameters)[reading.rows] / natural if is_relative else natural
             measured.append(np.sqrt(reading.share) / (stage.noise[reading.sensor] * sensor.units(block, residuals)))
             hold += float(np.median(measured[-1] / natural)) ** 2 * bool(sensor.term.values)
-        self.hold = np.sqrt(hold) or 1 / run.settings.tolerance
+        self.hold = np.sqrt(hold) or 3 / run.settings.tolerance
         """By how many standard deviations the measurements would notice a change of the fields by their own size."""
         self.firmness = stage.hardness * self.hold / np.sqrt(len(self.links))
         """The factor on each window's terms."""
@@ -250,7 +250,7 @@ def _edges(run: Run, stage: Stage) -> Iterator[list[Block]]:
         blocks = []
         for family in formulation.families:
             size = round(5 * inner ** ((len(family[0].axes) - 1) / formulation.dimension))
-            place, points = cross_section(formulation, family[0].axes, instant, min(size, inner // 2), run.rng)
+            place, points = cross_section(formulation, family[0], instant, min(size, inner // 2), run.rng)
             terms = tuple(Term(HANDOVER, value, place) for value in formulation.state if value.field in family)
             blocks += [Block(terms, points)] if terms else []
         yield blocks

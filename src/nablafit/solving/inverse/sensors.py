@@ -6,12 +6,13 @@ import numpy as np
 import sympy
 
 from nablafit.arrays import Array, count, rms, take
+from nablafit.geometry.places import Place
 from nablafit.notation.formula import evaluate
 from nablafit.notation.functions import Below, Where
 from nablafit.notation.signals import with_signals
 from nablafit.notation.symbols import Expr, field_values, symbol
 from nablafit.problem.observations import Observation
-from nablafit.problem.terms import Place, Term
+from nablafit.problem.terms import Term
 from nablafit.residuals.system import Block
 from nablafit.solving.run import Run
 from nablafit.solving.window import Window
@@ -37,7 +38,8 @@ class Sensor:
     @classmethod
     def of(cls, run: Run, observation: Observation) -> "Sensor":
         formulation, values = run.formulation, observation.values
-        model = formulation.estimates.expanded(with_signals(observation.expression, formulation.signals))
+        model = formulation.layout.piecewise(with_signals(observation.expression, formulation.signals))
+        model = formulation.estimates.expanded(model)
         at = next((value.place[formulation.axis] for value in field_values(model) if formulation.axis), sympy.S.Zero)
         instants = evaluate(at, observation.points)
         order = np.argsort(instants, kind="stable")

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from nablafit.arrays import Array
+from nablafit.arrays import Array, take
 from nablafit.geometry.box import Box
 from nablafit.networks.model import Model
 from nablafit.networks.network import parameters_of, tangents_of, with_parameters
-from nablafit.notation.symbols import Field
+from nablafit.notation.formula import locate
+from nablafit.notation.symbols import Field, FieldValue
 from nablafit.optimize.linear import DampedSolver
 from nablafit.residuals.scaling import Scaling
 from nablafit.solving import architecture
@@ -49,9 +50,11 @@ def _samples(sensors: Sequence[Sensor], window: Window) -> dict[Field, Array]:
     """The values of each field that is measured as it is, if the window has a few."""
     found: dict[Field, Array] = {}
     for sensor in sensors:
-        if sensor.term.values == [value := sensor.observation.expression] and not any(value.orders):
-            values = sensor.observation.values[sensor.rows_in(window)]
-            found[value.field] = np.append(found.get(value.field, []), values)
+        value, rows = sensor.observation.expression, sensor.rows_in(window)
+        if isinstance(value, FieldValue) and not any(value.orders):
+            for piece in window.formulation.layout.pieces(value.field):
+                is_here = window.box.of(piece).contains(locate(value, take(sensor.observation.points, rows)))
+                found[piece] = np.append(found.get(piece, []), sensor.observation.values[rows][is_here])
     return {field: values for field, values in found.items() if len(values) > 2}
 
 
