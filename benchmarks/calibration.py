@@ -48,7 +48,7 @@ def _operators(rng):
     return chosen[rng.integers(len(chosen))]
 
 
-def manufactured(seed):
+def manufactured(seed, is_generous=False):
     """A problem with its reference, tolerance and time limit, and whether that limit is generous."""
     rng = np.random.default_rng(seed)
     axes, operator, faces = _operators(rng)
@@ -67,7 +67,7 @@ def manufactured(seed):
         conditions.append(
             f"u{'_' * bool(order)}{axis * order}({place}) = " + (f"diff({exact}, {axis}, {order})" if order else exact)
         )
-    is_generous = rng.random() < 0.75
+    is_generous |= rng.random() < 0.75
     problem = nablafit.Problem(
         fields=[f"u({', '.join(axes)})"],
         equations=[f"{operator.replace('W', 'found')} = {operator.replace('W', 'truth')}"],
@@ -102,8 +102,8 @@ class Trial:
         return 0.1 <= self.estimated / self.error <= 10
 
 
-def trial(seed):
-    problem, is_generous = manufactured(seed)
+def trial(seed, is_generous=False):
+    problem, is_generous = manufactured(seed, is_generous)
     with warnings.catch_warnings(action="ignore"):
         result, known = nablafit.solve(problem, quiet=True), problem.reference["u"]
         error = np.fmin(1, relative_error(result.predict(known.points)["u"], known.values))
@@ -117,9 +117,7 @@ def main(first=0, last=200):
         trials.append(found)
         print(seed, f"{result.seconds:.1f} s", found, file=sys.stderr, flush=True)
     generous = [own.status == "converged" for own in trials if own.is_generous]
-    print(
-        "| Runs | False `converged` | Estimate within 10 times | Estimate over 10 times too low | Converged, given time |"
-    )
+    print("| Runs | False `converged` | Estimate within 10 times | Over 10 times too low | Converged, given time |")
     print("|---|---|---|---|---|")
     low = sum(own.estimated < own.error / 10 for own in trials)
     counts = sum(own.is_false for own in trials), sum(own.is_close for own in trials), low

@@ -5,7 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks import calibration
 from nablafit import ConvergenceWarning, DomainWarning, Problem, solve
+from nablafit.problem.doubts import doubts
+from nablafit.problem.posed import pose
 from nablafit.verdict.measure import Tally, relative_error
 
 
@@ -61,6 +64,47 @@ def test_an_equation_that_is_never_finite():
 def test_stopping_short(limit, message):
     keys = ("u(x)", "u'' = -900*sin(30*x)*exp(u)", ["u(0) = 0", "u(1) = 0"], {"x": [0, 1]})
     assert message in fail(*keys, training=limit).messages[0]
+
+
+@pytest.mark.parametrize("seed", range(200, 208))
+def test_manufactured_problems(seed):
+    found, _ = calibration.trial(seed, is_generous=True)
+    assert found.status == "converged"
+    assert found.error < 10 * found.estimated
+
+
+def test_resonance_has_no_solution():
+    keys = ("u(x)", "u'' + pi^2*u = 1", ["u(0) = 0", "u(1) = 0"], {"x": [0, 1]})
+    assert fail(*keys, training={"steps": 300}).status != "converged"
+
+
+def test_chaos_is_vouched_for_only_up_to_its_horizon():
+    problem = Problem(
+        fields=["x(t)"], equations=["x'' = 9*sin(x)"], conditions=["x(0) = 0", "x'(0) = 1e-14"], domain={"t": [0, 30]}
+    )
+    with pytest.warns(ConvergenceWarning, match="holds up to t = "):
+        solve(problem)
+
+
+@pytest.mark.parametrize(
+    ("fields", "equations", "conditions", "message"),
+    [
+        ("x", ["x'' = -x"], ["x(0) = 1"], "need 2 initial condition(s), and there are 1"),
+        ("xy", ["x' = y", "y' = -x"], ["x(0) = 1"], "need 2 initial"),
+        ("xy", ["x' = y"], ["x(0) = 1"], "need 2 equations"),
+        ("x", ["x'' = 1"], ["x'(0) = 0", "x'(1) = 1"], "any constant can be added"),
+        ("x", ["x' = 1"], ["x(0) = 0", "2*x(0) = 1"], "condition 1 and condition 2 give x(0) different values"),
+        ("x", ["t*x' = -x + t"], [], None),
+        ("xy", ["x' = y", "x = t^2"], [], None),
+        ("x", ["x' = 1"], ["x(0) = 0.5", "2*x(0) = 1"], None),
+    ],
+)
+def test_what_the_symbols_show(fields, equations, conditions, message):
+    problem = Problem(
+        fields=[f"{own}(t)" for own in fields], equations=equations, conditions=conditions, domain={"t": [0, 1]}
+    )
+    found = [doubt.message for doubt in doubts(pose(problem))]
+    assert message in found[0] if message else not found
 
 
 def test_an_offset_flatters_nothing():

@@ -39,12 +39,20 @@ NoReport = Annotated[bool, typer.Option("--no-report", help="Leave out the plot.
 
 
 @app.command()
-def check(file: ProblemFile) -> None:
+def check(
+    file: ProblemFile,
+    plot: Annotated[Path | None, typer.Option(help="Draw the domain and its conditions in this image file.")] = None,
+) -> None:
     """Validate a problem and print it as understood."""
     problem = nablafit.Problem.load(file)
     with located(str(file)):
         suits = _verbs(problem)
     print(problem, *(f"suits: nablafit {verb}" for verb in suits), sep="\n")
+    if plot:
+        from nablafit.report.outline import draw_outline
+
+        with located(str(plot)):
+            draw_outline(problem, plot)
 
 
 def _verbs(problem: "nablafit.Problem") -> list[str]:
@@ -172,7 +180,7 @@ def predict(
         if stderr:
             raise nablafit.ProblemError("--stderr: a `learn` run has no bands. Leave the option out.")
         columns = read_columns(file, result.machine.dynamics.inputs, ("t", "dt", *result.machine.outputs))
-        start = None if state is None else _read_state(state)
+        start = None if state is None else _read_values("--state", state)
         with located(str(file)):
             found = result.predict(columns, of, start)
     elif state is None:
@@ -187,11 +195,26 @@ def predict(
     write_columns(sys.stdout, found)
 
 
-def _read_state(text: str) -> dict[str, float]:
+@app.command()
+def export(
+    run: Annotated[Path, typer.Argument(help="The folder of a `solve` run.")],
+    file: Annotated[Path, typer.Argument(help="A .csv or .vtu file to write.")],
+    at: Annotated[str | None, typer.Option(help='Axes to fix, as in "t=0.5". At most three may stay free.')] = None,
+) -> None:
+    """Write a solution's fields on a grid."""
+    result = nablafit.load(run)
+    if result.verb != "solve":
+        raise nablafit.ProblemError(f"{run}: only a `solve` run has a grid to export. Use `predict`.")
+    result.export(file, None if at is None else _read_values("--at", at))
+    if result.status != "converged":
+        warnings.warn(f"this run is {result.status}", nablafit.ConvergenceWarning, stacklevel=1)
+
+
+def _read_values(option: str, text: str) -> dict[str, float]:
     try:
         return {name.strip(): float(value) for name, value in (part.split("=") for part in text.split(","))}
     except ValueError:
-        raise nablafit.ProblemError(f'--state: `{text}` cannot be read. Write it as "x=1,x\'=0.5".') from None
+        raise nablafit.ProblemError(f'{option}: `{text}` cannot be read. Write it as "x=1,v=0.5".') from None
 
 
 @app.command()

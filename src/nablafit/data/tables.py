@@ -5,7 +5,7 @@ import io
 import itertools
 import re
 from collections.abc import Mapping, Sequence
-from typing import TextIO
+from typing import Any, TextIO
 
 import numpy as np
 
@@ -50,8 +50,16 @@ def write_columns(file: TextIO, columns: Mapping[str, Array]) -> None:
     """Write CSV with every digit. NaN becomes an empty cell."""
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(columns)
-    cells = (np.where(np.isnan(values), None, values).tolist() for values in columns.values())  # type: ignore[call-overload]
-    writer.writerows(zip(*cells, strict=True))
+    writer.writerows(zip(*map(_written, columns.values()), strict=True))
+
+
+def _written(values: Array) -> list[Any]:
+    cells = np.where(np.isnan(values), None, values).tolist()  # type: ignore[call-overload]
+    return (
+        [None if cell is None else f"{cell.real!r}{cell.imag:+}j" for cell in cells]
+        if np.iscomplexobj(values)
+        else cells
+    )
 
 
 def _split(text: str, required: Sequence[str], optional: Sequence[str]) -> tuple[list[str], list[Row]]:

@@ -9,11 +9,13 @@ import sympy
 
 from nablafit.arrays import Array, Points, count
 from nablafit.geometry.box import Box
+from nablafit.geometry.solids import Ball
 from nablafit.networks.taylor import Channels
 from nablafit.notation.formula import Formula
 from nablafit.notation.symbols import Expr, Orders, symbol
 
-_A, _B = symbol("a"), symbol("b")
+_A, _B, _C, _POWER, _TURN = map(symbol, ("a", "b", "c", "power", "turn"))
+_MOST_HOLES = 12
 _WIDTH = sympy.sqrt(_B + sympy.Float(1e-24))
 
 
@@ -32,6 +34,14 @@ def _tail(order: int) -> Expr:
     return (_WIDTH**2 * _tail(order - 2) / 2 - _A * _tail(order - 1)) / order
 
 
+def _around() -> tuple[Expr, Expr]:
+    """The logarithm of the size, and the angle, of z/(z + 1) in a turned plane. Only between 0 and -1 is it cut."""
+    a = _A * sympy.cos(_TURN) + _B * sympy.sin(_TURN) + sympy.Float(1e-13)
+    b = _B * sympy.cos(_TURN) - _A * sympy.sin(_TURN)
+    return (sympy.log(a**2 + b**2) - sympy.log((a + 1) ** 2 + b**2)) / 2, sympy.atan2(b, a**2 + a + b**2)
+
+
+_LOG, _ANGLE = _around()
 _KINDS: dict[str, Expr] = {
     "line": _A,
     "cos": sympy.cos(_A),
@@ -43,17 +53,31 @@ _KINDS: dict[str, Expr] = {
     "ring-step": sympy.cos(_A) * _step(sympy.sin(_A)),
     "ring-kink": _kink(sympy.sin(_A)),
     **{f"tail{order}": 2**order * _tail(order) for order in range(3)},
+    # Around a round or a spherical hole.
+    "log": sympy.log(_A**2 + _B**2) / 4,
+    "inverted": _A / (_A**2 + _B**2),
+    "far": 1 / sympy.sqrt(_A**2 + _B**2 + _C**2),
+    "inverted3": _A / (_A**2 + _B**2 + _C**2),
+    # Around a corner.
+    "angle": _ANGLE,
+    # A bare logarithm would let a network put a source into the corner, closer to it than any point.
+    "depth": sympy.log(sympy.exp(_LOG) + 2e-3) / 4,
+    "cone": sympy.exp(_LOG),
+    "wedge-cos": sympy.exp(_POWER * _LOG) * sympy.cos(_POWER * _ANGLE),
+    "wedge-sin": sympy.exp(_POWER * _LOG) * sympy.sin(_POWER * _ANGLE),
 }
 
 
 @dataclass(frozen=True)
 class Feature:
-    """A function of one or two scaled coordinates, (axis - origin)/unit."""
+    """A function of up to three scaled coordinates, (axis - origin)/unit."""
 
     kind: str
     axes: tuple[str, ...]
     origins: tuple[float, ...]
     units: tuple[float, ...]
+    turn: float = 0.0
+    power: float = 0.0
 
     def jet(self, axes: tuple[str, ...], channels: Channels, points: Points) -> Array:
         """The derivatives along `axes` that `channels` lists, as (channel, point)."""
@@ -62,8 +86,9 @@ class Feature:
             for index, channel in enumerate(channels)
             if sum(orders := tuple(channel[axes.index(axis)] for axis in self.axes)) == sum(channel)
         }
-        scaled = zip("ab", self.axes, self.origins, self.units, strict=False)
+        scaled = zip("abc", self.axes, self.origins, self.units, strict=False)
         inputs = {name: (points[axis] - origin) / unit for name, axis, origin, unit in scaled}
+        inputs |= {"turn": np.array(self.turn), "power": np.array(self.power)}
         jet = np.zeros((len(channels), count(points)))
         for (index, orders), values in zip(own.items(), _derivatives(self.kind, *own.values())(inputs), strict=True):
             jet[index] = values / np.prod(np.power(self.units, orders))
@@ -72,7 +97,7 @@ class Feature:
 
 @functools.cache
 def _derivatives(kind: str, *wanted: Orders) -> Formula:
-    return Formula([_KINDS[kind].diff(*zip((_A, _B), orders, strict=False)) for orders in wanted])
+    return Formula([_KINDS[kind].diff(*zip((_A, _B, _C), orders, strict=False)) for orders in wanted])
 
 
 def axis_features(box: Box) -> tuple[Feature, ...]:
@@ -81,4 +106,24 @@ def axis_features(box: Box) -> tuple[Feature, ...]:
     for axis, (low, high) in box.ranges.items():
         kinds, turns = (("cos", "sin"), 2 * np.pi) if axis in box.periodic else (("line",), 2)
         features += [Feature(kind, (axis,), ((low + high) / 2,), ((high - low) / turns,)) for kind in kinds]
+    return tuple(features)
+
+
+def hole_features(box: Box) -> tuple[Feature, ...]:
+    """The space inverted in each round hole, in which what falls off from a hole is a polynomial."""
+    balls = [
+        own for own in (box.shape.primitives if box.shape else ()) if isinstance(own, Ball) and len(own.axes) in (2, 3)
+    ]
+    features: list[Feature] = []
+    for ball in balls if len(balls) <= _MOST_HOLES else ():
+        size = len(ball.axes)
+        near = dict(
+            zip(ball.axes, (ball.centre + np.outer([0, 0.3, -0.3], np.ones(size)) * ball.radius).T, strict=True)
+        )
+        if not box.contains(near).any():
+            for index, kind in enumerate(
+                ["log" if size == 2 else "far", *["inverted" if size == 2 else "inverted3"] * size]
+            ):
+                axes, centre = (tuple(np.roll(own, -index).tolist()) for own in (ball.axes, ball.centre))
+                features.append(Feature(kind, axes, centre, (ball.radius,) * size))
     return tuple(features)

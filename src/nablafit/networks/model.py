@@ -43,6 +43,8 @@ class Model:
     estimates: Estimates = field(default_factory=Estimates)
     signals: Mapping[str, Signal] = field(default_factory=dict)
     deviations: Deviations | None = None
+    reach: float | None = None
+    """Ends of the domain that lie this far out stand for infinity. Past them each field goes on level, or straight."""
 
     def boxes(self) -> list[Box]:
         """Each window's part of the domain."""
@@ -93,9 +95,22 @@ class Model:
         return inputs, np.any(missing, axis=0)
 
     def _value(self, value: FieldValue, points: Points, size: int) -> Array:
-        found = np.full(size, np.nan)
-        for window, piece, rows, own in self._sorted(value.field, points):
-            found[rows] = owner(self.windows[window], piece).derivative(piece, value.orders, own)
+        found, near = np.full(size, np.nan), dict(points)
+        for axis in points if self.reach else ():
+            low, high = self.domain.ranges[axis]
+            near[axis] = points[axis].clip(
+                low if -low == self.reach else -np.inf, high if high == self.reach else np.inf
+            )
+        for window, piece, rows, own in self._sorted(value.field, near):
+            network = owner(self.windows[window], piece)
+            found[rows] = network.derivative(piece, value.orders, own)
+            for axis in (axis for axis in points if self.reach and not any(value.orders)):
+                rise, past = (
+                    network.derivative(piece, piece.orders_along(axis, 1), own),
+                    (points[axis] - near[axis])[rows],
+                )
+                is_level = np.abs(rise) * self.domain.length(axis) < 0.05 * network.scales[network.fields.index(piece)]
+                found[rows] += np.where(is_level | (past == 0), 0, rise * past)
         return found
 
     def _moved(self, value: FieldValue, points: Points, size: int) -> Array:

@@ -58,10 +58,10 @@ class Perceptron:
         return parameters
 
     def widened(
-        self, parameters: Array, hidden: tuple[int, ...], rng: np.random.Generator, sharpness: float
+        self, parameters: Array, hidden: tuple[int, ...], inputs: int, rng: np.random.Generator, sharpness: float
     ) -> tuple["Perceptron", Array]:
-        """A wider perceptron with the same output: nothing old listens to the new units yet."""
-        wider = replace(self, hidden=hidden)
+        """A wider perceptron with the same output: nothing old listens to the new units and inputs yet."""
+        wider = replace(self, hidden=hidden, inputs=inputs)
         grown = wider.initial(rng, sharpness, loudness=0)
         for (weights, biases), (old, old_biases) in zip(wider.layers(grown), self.layers(parameters), strict=True):
             weights[: len(old)] = 0

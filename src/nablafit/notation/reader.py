@@ -339,7 +339,7 @@ class Reader:
     def _space(self, operator: str) -> Space:
         if not self.names.space:
             raise ProblemError(f"`{operator}` needs space axes. Call them x, y and z, or list them in `space`.")
-        self._usage.operators.add(operator)
+        self._usage.operators |= {operator, "flux"} if operator == "div" else {operator}
         return Space(self.names.space, self._partial)
 
     def _integral(self, integrand: Node, variable: Any, *limits: Node) -> Value:

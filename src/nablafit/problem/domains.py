@@ -91,6 +91,18 @@ def _solid(node: Any, solids: Solids) -> AbstractSolid:
     )
 
 
+def first_reach(spec: Spec, reader: Reader) -> float | None:
+    """Where to cut off infinite ranges for a start; None if there are none."""
+    ends = {}
+    for key, given in spec.domain.items():
+        with located(f"domain.{key}"):
+            ends[key] = [] if isinstance(given, str) else [abs(reader.limit(end)) for end in given]
+    open_ends = [end for key, own in ends.items() if np.inf in own for end in own]
+    if open_ends and any(np.inf in ends.get(axis, ()) for axis in spec.periodic):
+        raise ProblemError("periodic: an infinite axis cannot wrap around. Give it two ends.")
+    return 4 * (max((end for end in open_ends if end < np.inf), default=0) or 1.0) if open_ends else None
+
+
 def read_domain(spec: Spec, reader: Reader, solids: Solids) -> Box:
     ranges, shape = dict[str, tuple[float, float]](), None
     for key, given in spec.domain.items():
@@ -105,9 +117,7 @@ def read_domain(spec: Spec, reader: Reader, solids: Solids) -> Box:
             if low >= high:
                 raise ProblemError(f"the range runs from {low:g} to {high:g}. Put the smaller end first.")
             if not 1e-150 < high - low < 1e150:
-                raise ProblemError(
-                    "the range must be finite, and between 1e-150 and 1e150 long. Cut it off where nothing varies."
-                )
+                raise ProblemError("the range must be between 1e-150 and 1e150 long. Change the units, or write inf.")
     # A driven system runs for any time; its terms are checked on this stand-in.
     domain = Box(ranges or {"t": (0.0, 1.0)}, spec.periodic, shape)
     if shape and not count(_probe(domain)):

@@ -97,7 +97,9 @@ def _observations(problem: Problem, table: Table) -> Iterator[Observation]:
                 raise ProblemError("its column has no number. Check the column, or remove it.")
             points = take(points, rows)
             for box, place in ((domain, points), *((domain.of(own.field), locate(own, points)) for own in fields)):
-                _check_inside(box, place, table.first_row + rows)
+                _check_inside(
+                    box, {a: at for a, at in place.items() if a not in problem.open_axes}, table.first_row + rows
+                )
         noise = table.noise.get(text)
         yield Observation(
             name=f"data {table.entry} {text}",

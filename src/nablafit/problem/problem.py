@@ -1,5 +1,6 @@
 """A problem: read, checked and turned into terms."""
 
+import math
 import os
 import tomllib
 from collections.abc import Iterable, Mapping
@@ -18,7 +19,7 @@ from nablafit.notation.printing import show
 from nablafit.notation.reader import Reader
 from nablafit.notation.symbols import Expr, Field, Unknown, unknowns_in
 from nablafit.problem.cells import Layout, lay_out
-from nablafit.problem.domains import Solids, axes_of, inside, read_domain, read_shapes
+from nablafit.problem.domains import Solids, axes_of, first_reach, inside, read_domain, read_shapes
 from nablafit.problem.interfaces import interface_terms
 from nablafit.problem.measurements import Table, read_data, read_logs
 from nablafit.problem.reference import Known, read_guesses, read_reference
@@ -27,6 +28,15 @@ from nablafit.problem.statements import Statements
 from nablafit.problem.terms import Term
 
 _LARGEST_FILE = 1_000_000
+
+
+@dataclass(frozen=True)
+class Kept:
+    """What a saved run keeps of its problem beside the keys."""
+
+    meshes: Mapping[str, Array]
+    reach: float | None = None
+    """The number that stands for `inf`, if a range is infinite."""
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -42,7 +52,7 @@ class Problem:
     names: Names
     layout: Layout
     solids: Solids
-    meshes: Mapping[str, Array]
+    kept: Kept
     terms: tuple[Term, ...]
     helpers: tuple[Field, ...]
     """Fields that stand for integrals."""
@@ -53,15 +63,15 @@ class Problem:
     logs: Mapping[str, tuple[Table, ...]]
     """The samples of each input that has a file of its own."""
 
-    def __init__(
-        self, folder: str | os.PathLike[str] | None = ".", meshes: Mapping[str, Array] | None = None, /, **keys: Any
-    ) -> None:
+    def __init__(self, folder: str | os.PathLike[str] | None = ".", kept: "Kept | None" = None, /, **keys: Any) -> None:
         spec, base = validate(keys), None if folder is None else Path(folder)
         if not spec.equations and not spec.data:
             raise ProblemError("`equations` is missing. Add it as a list of text, or add [[data]] to learn from.")
-        meshes = _read_meshes(spec, base) if base else meshes or {}
+        kept = kept or Kept(_read_meshes(spec, base) if base else {})
         try:
-            reader = Reader(_declare(spec))
+            names, meshes = _declare(spec), kept.meshes
+            kept = replace(kept, reach=kept.reach or first_reach(spec, Reader(names)))
+            reader = Reader(replace(names, constants={**names.constants, "inf": kept.reach}) if kept.reach else names)
             solids = read_shapes(spec, reader, meshes)
             domain = read_domain(spec, reader, solids)
             names = replace(reader.names, regions={name: inside(domain, name) for name in domain.parts})
@@ -74,13 +84,24 @@ class Problem:
             raise ProblemError("the constants stand in for each other too deeply. Shorten the chain.") from None
         logs = dict(read_logs(spec, reader.names, base)) if base else {}
         tables = tuple(read_data(spec, reader.names, base, logs)) if base else ()
-        vars(self).update(spec=spec, names=reader.names, layout=layout, solids=solids, meshes=meshes, terms=terms)
+        vars(self).update(spec=spec, names=reader.names, layout=layout, solids=solids, kept=kept, terms=terms)
         vars(self).update(helpers=helpers, operators=operators, reference=reference, guesses=guesses)
         vars(self).update(tables=tables, logs=logs)
+
+    def reaching(self, reach: float) -> "Problem":
+        """The problem with its infinite ranges cut off elsewhere."""
+        other = Problem(None, replace(self.kept, reach=reach), **dict(self.spec))
+        vars(other).update(tables=self.tables, logs=self.logs, reference=self.reference)
+        return other
 
     @property
     def domain(self) -> Box:
         return self.layout.domain
+
+    @property
+    def open_axes(self) -> tuple[str, ...]:
+        """Those that are infinite, and cut off at `kept.reach`."""
+        return tuple(axis for axis, ends in self.domain.ranges.items() if max(map(abs, ends)) == self.kept.reach)
 
     @property
     def parts(self) -> tuple[Field, ...]:
@@ -125,13 +146,14 @@ class Problem:
         lines += ["domain"] * bool(self.spec.domain)
         for axis, (low, high) in self.domain.only(axes_of(self.spec)).ranges.items():
             role = "time" if axis == "t" else "space" if axis in self.names.space else "plain coordinate"
+            low, high = (math.copysign(math.inf, end) if abs(end) == self.kept.reach else end for end in (low, high))
             lines.append(
                 f"  {axis} from {low:.8g} to {high:.8g} ({role}{', periodic' * (axis in self.domain.periodic)})"
             )
         lines += [f"  {key} in the shape {own}" for key, own in self.spec.domain.items() if isinstance(own, str)]
         lines += [f"  region {name}: {text}" for name, text in self.spec.regions.items()]
         lines += ["constants"] * bool(self.names.constants)
-        for name in self.names.constants:
+        for name in self.spec.constants:
             lines.append(f"  {name} = {', '.join(shorten(show(part), 200) for part in reader.constant(name).flat)}")
         for name, text in self.entries.items():
             lines.append(f"{name}: {shorten(text, 200)}")

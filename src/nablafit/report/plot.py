@@ -51,6 +51,8 @@ class Map:
     y: Array
     values: Array
     limits: tuple[float, float] | None = None
+    flow: tuple[Array, Array] | None = None
+    is_to_scale: bool = False
 
 
 Panel = Curves | Map
@@ -75,8 +77,18 @@ def draw(title: str, panels: Iterable[Panel], history: Mapping[str, Array]) -> F
 
 def _draw_map(axes: Axes, panel: Map) -> None:
     extent = panel.x[0], panel.x[-1], panel.y[0], panel.y[-1]
-    image = axes.imshow(panel.values, origin="lower", extent=extent, aspect="auto", interpolation="bilinear")
+    image = axes.imshow(
+        panel.values,
+        origin="lower",
+        extent=extent,
+        aspect="equal" if panel.is_to_scale else "auto",
+        interpolation="bilinear",
+    )
     image.set_clim(panel.limits)
+    if panel.flow:
+        u, v = map(np.ma.masked_invalid, panel.flow)
+        axes.streamplot(panel.x, panel.y, u, v, color="white", linewidth=0.6, arrowsize=0.7)
+        axes.axis(extent)
     axes.figure.colorbar(image, ax=axes)
     axes.set(xlabel=panel.across, ylabel=panel.up)
 

@@ -65,7 +65,7 @@ def at_rest(blocks: Sequence[Block], offsets: Mapping[Field, float]) -> Iterable
 def balancing(load: Array, slopes: Slopes, own: Field, scaling: Scaling) -> float:
     """The scale at which one field's part of a term would be as large as `load`; 0 if there is none."""
     lever = _combined(slopes, lambda value: scaling.steepness(value) * (value.field == own))
-    needed = load / np.maximum(lever, np.median(lever))
+    needed = load / np.maximum(lever, max(np.median(lever), 0.3 * rms(lever)))
     return rms(np.nan_to_num(needed, posinf=0, neginf=0))
 
 
@@ -122,7 +122,14 @@ def first_scaling(
         natural = natural_scales(((term, slopes) for term, _, slopes in resting), Scaling(box, offsets, scales))
         # Later turns only reach fields that are further down a chain; around a loop the scales would run away.
         scales |= {own: max(scales[own], 0.3 * natural[own]) for own in fields if not turn or not scales[own]} | seen
+    scales = pooled(scales, 1.0) | seen
     return Scaling(box, offsets, {own: max(scales[own], 1e-9 * abs(offsets[own])) or 1.0 for own in fields})
+
+
+def pooled(scales: Mapping[Field, float], share: float) -> dict[Field, float]:
+    """Each piece's scale, but at least a share of the largest in its field: a piece may move only because others do."""
+    largest = {own.title: max(scale for other, scale in scales.items() if other.title == own.title) for own in scales}
+    return {own: max(scale, share * largest[own.title]) for own, scale in scales.items()}
 
 
 def prescribed_means(fields: Sequence[Field], blocks: Sequence[Block]) -> dict[Field, float]:

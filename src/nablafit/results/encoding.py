@@ -59,6 +59,7 @@ def encode_model(model: Model, pack: Packer) -> dict[str, Any]:
         "ranges": dict(model.domain.ranges),
         "axis": model.axis,
         "joints": model.joints,
+        "reach": model.reach,
         "windows": [[network(own) for own in window] for window in model.windows],
         "guesses": {name: known.guess for name, known in model.estimates.known.items()},
         "numbers": dict(model.estimates.numbers),
@@ -97,6 +98,7 @@ def decode_model(description: Entry, numbers: Array, problem: Problem) -> Model:
         domain=replace(problem.domain, ranges=_with_tuples(description["ranges"])),
         windows=tuple(tuple(map(network, window)) for window in description["windows"]),
         axis=description["axis"],
+        reach=description["reach"],
         joints=tuple(description["joints"]),
         estimates=Estimates(known, {name: float(value) for name, value in description["numbers"].items()}, functions),
         signals={

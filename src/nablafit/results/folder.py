@@ -21,7 +21,7 @@ import numpy as np
 from nablafit.arrays import Array
 from nablafit.data.tables import write_columns
 from nablafit.errors import ProblemError, located
-from nablafit.problem.problem import Problem
+from nablafit.problem.problem import Kept, Problem
 
 FORMAT = 1
 _MODEL, _RESULT, _HISTORY, _PLOT = "model.npz", "result.json", "history.csv", "plot.png"
@@ -109,12 +109,13 @@ def write(folder: Path, contents: Contents, plot: Callable[[Path], object] | Non
         "files": _files(bool(plot)),
         "record": contents.record,
         "problem": contents.problem.spec.model_dump(exclude_defaults=True),
+        "reach": contents.problem.kept.reach,
         "history": list(contents.history),
         "model": contents.description,
     }
     arrays: dict[str, Any] = {"index": np.frombuffer(json.dumps(index).encode(), np.uint8)}
     arrays |= {"history": list(contents.history.values()), **contents.arrays}
-    arrays |= {f"mesh {name}": triangles for name, triangles in contents.problem.meshes.items()}
+    arrays |= {f"mesh {name}": triangles for name, triangles in contents.problem.kept.meshes.items()}
     with _staging(folder, bool(plot)) as (scratch, earlier):
         with (scratch / _MODEL).open("wb") as whole:
             np.savez(whole, allow_pickle=False, **arrays)
@@ -161,5 +162,9 @@ def reading(folder: Path) -> Iterator[Contents]:
     """A run's contents. Whatever fails to make sense of them inside is reported as damage."""
     with located(str(folder)), _opened(folder) as (index, arrays):
         history = dict(zip(index["history"], arrays["history"], strict=True))
-        problem = Problem(None, {key[5:]: arrays[key] for key in arrays if key.startswith("mesh ")}, **index["problem"])
+        problem = Problem(
+            None,
+            Kept({key[5:]: arrays[key] for key in arrays if key.startswith("mesh ")}, index["reach"]),
+            **index["problem"],
+        )
         yield Contents(index["verb"], index["record"], history, problem, index["model"], arrays)

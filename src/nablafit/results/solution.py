@@ -1,8 +1,10 @@
 """The result of `solve`: a network of the coordinates."""
 
+import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -64,7 +66,12 @@ class Solution(Result):
             for name, series in self.model.estimates.functions.items():
                 ranges |= dict(zip(self.problem.names.unknowns[name], series.ranges, strict=True)) | ranges
             covered = ", ".join(f"{axis} from {low:.8g} to {high:.8g}" for axis, (low, high) in ranges.items())
-            warnings.warn(f"no value at {missing} point(s); the model covers {covered}", DomainWarning, stacklevel=2)
+            within = ", within its shape and each field's region" * bool(
+                self.model.domain.shape or self.model.domain.parts
+            )
+            warnings.warn(
+                f"no value at {missing} point(s); the model covers {covered}{within}", DomainWarning, stacklevel=2
+            )
         return found
 
     def stderr(self, points: Mapping[str, ArrayLike], of: str | Sequence[str] | None = None) -> dict[str, Array]:
@@ -72,6 +79,12 @@ class Solution(Result):
         if self.model.deviations is None:
             raise ProblemError("this run has no standard errors, which come from fitted data. See `estimated_error`.")
         return self._at(self.model.stderr, points, of)
+
+    def export(self, path: str | os.PathLike[str], at: Mapping[str, float] | None = None) -> None:
+        """Write the fields on a grid, as `.csv` or `.vtu`. `at` fixes axes, of which at most three may stay free."""
+        from nablafit.results.export import export
+
+        export(self.problem, self.model, self._expressions(), Path(path), at or {})
 
     def _at(
         self, evaluate: Callable[..., Array], points: Mapping[str, ArrayLike], of: str | Sequence[str] | None

@@ -20,8 +20,9 @@ Ranges = Mapping[str, tuple[float, float]]
 
 
 def panels(problem: Problem, model: Model, baseline: Model | None, shown: Sequence[Observation]) -> Iterator[Panel]:
-    for field in problem.fields:
+    for field in problem.parts:
         yield from _field(problem, model, baseline, field, shown)
+    yield from _flows(problem, model)
     for name, series in model.estimates.functions.items():
         yield from _function(model, name, dict(zip(problem.names.unknowns[name], series.ranges, strict=True)))
     for own in shown[:_MOST_OBSERVATIONS]:
@@ -40,15 +41,42 @@ def _field(
         return
     if axes[-1] == "t" and len(axes) == 2 and not any(v.order_along(axes[0]) for t in problem.terms for v in t.values):
         axes.reverse()
-    middle = {axis: float(np.mean(model.domain.ranges[axis])) for axis in axes[1:]}
-    cuts = [middle | {axes[-1]: at} for at in np.linspace(*model.domain.ranges[axes[-1]], 5).tolist()]
+    box = model.domain.of(field)
+    middle = {axis: float(np.mean(box.ranges[axis])) for axis in axes[1:]}
+    # A shape may hardly touch the ends of its range, so its slices stay off them.
+    shares = np.linspace(0, 1, 7)[1:-1] if box.shape and axes[-1] in box.shape.axes else np.linspace(0, 1, 5)
+    cuts = [middle | {axes[-1]: at} for at in np.interp(shares, (0, 1), box.ranges[axes[-1]]).tolist()]
     planes = [{axis: cut[axis] for axis in axes[2:]} for cut in (cuts[:1] if len(axes) == 2 else cuts[::2])]
-    ranges = {axis: model.domain.ranges[axis] for axis in axes[:2]}
-    maps = [_map(model, field.name, field.value(), ranges, plane) for plane in planes]
-    limits = min(np.min(own.values) for own in maps), max(np.max(own.values) for own in maps)
+    maps = [
+        _map(model, field.title, field.value(), {axis: box.ranges[axis] for axis in axes[:2]}, own) for own in planes
+    ]
+    values = np.nan_to_num([own.values for own in maps], nan=np.nan, posinf=np.nan, neginf=np.nan)
+    # A singular corner would otherwise take up the whole scale of colours.
+    limits = tuple(np.quantile(values[np.isfinite(values)], [5e-4, 1 - 5e-4])) if np.isfinite(values).any() else None
     yield from (replace(own, limits=limits) for own in maps)
     if len(axes) == 2 or baseline or field.name in problem.reference:
         yield _curves(problem, model, baseline, field, axes[0], cuts)
+
+
+def _flows(problem: Problem, model: Model) -> Iterator[Panel]:
+    """Streamlines over the speed, for each vector that the equations carry things along with."""
+    space = problem.names.space
+    for name in problem.names.vectors if len(space) > 1 and problem.operators & {"advect", "div"} else ():
+        parts = problem.names.components(name)
+        if len(parts) == len(space) and not problem.names.is_complex:
+            box = model.domain.of(parts[0])
+            cut = {
+                axis: high if axis == "t" else (low + high) / 2
+                for axis, (low, high) in box.ranges.items()
+                if axis not in space[:2]
+            }
+            plane = {axis: model.domain.part(parts[0].region).ranges[axis] for axis in space[:2]}
+            maps = [_map(model, f"speed and streamlines of {name}", own.value(), plane, cut) for own in parts]
+            yield replace(
+                maps[0],
+                values=np.linalg.norm([own.values for own in maps], axis=0),
+                flow=(maps[0].values, maps[1].values),
+            )
 
 
 def _function(model: Model, name: str, ranges: Ranges) -> Iterator[Panel]:
@@ -97,7 +125,8 @@ def _map(
     (across, up), (x, y) = plane, (np.linspace(*ends, _MAP_POINTS) for ends in plane.values())
     points = {axis: grid.ravel() for axis, grid in zip(plane, np.meshgrid(x, y), strict=True)}
     values = (model.stderr if is_stderr else model.evaluate)(expression, _filled(points, cut)).reshape(len(y), len(x))
-    return Map(f"{name} at {_label(cut)}" if cut else name, across, up, x, y, values)
+    is_to_scale = {across, up} <= {"x", "y", "z"} and 0.2 < np.ptp(x) / np.ptp(y) < 5
+    return Map(f"{name} at {_label(cut)}" if cut else name, across, up, x, y, values, is_to_scale=bool(is_to_scale))
 
 
 def _ends(model: Model, axis: str) -> Array:
@@ -116,24 +145,32 @@ def _curves(
     problem: Problem, model: Model, baseline: Model | None, field: Field, axis: str, cuts: list[dict[str, float]]
 ) -> Curves:
     x, ends, known, curves = _line(model, axis), _ends(model, axis), problem.reference.get(field.name), []
+    part = np.imag if field.part == "imag" else np.real
     for group, cut in enumerate(cuts):
         points, label = _filled({axis: x}, cut), _label(dict([*cut.items()][-1:]))
         curves.append(replace(_curve(model, "solution", field.value(), points, axis), group=group, label=label))
         if baseline:
             curves.append(Curve("baseline", x, baseline.evaluate(field.value(), points), group))
         if known and known.expression is not None:
-            curves.append(Curve("reference", x, evaluate(known.expression, points), group))
+            curves.append(Curve("reference", x, part(evaluate(known.expression, points)), group))
     if len(field.axes) == 1:
         if known and known.expression is None:
             order = np.argsort(known.points[axis])
-            curves.append(Curve("reference", known.points[axis][order], known.values[order]))
+            curves.append(Curve("reference", known.points[axis][order], part(known.values[order])))
         curves += [Curve("given", at, value) for at, value in _given(problem, model, field)]
     is_stiff = len(ends) > 8 and ends[0] == 0 and ends[len(ends) // 4] < 0.01 * ends[-1]
     fixed = _label(dict([*cuts[0].items()][:-1]))
-    return Curves(f"{field.name} at {fixed}" if fixed else field.name, axis, curves, ends[1] / 10 if is_stiff else None)
+    return Curves(
+        f"{field.title} at {fixed}" if fixed else field.title, axis, curves, ends[1] / 10 if is_stiff else None
+    )
 
 
 def _given(problem: Problem, model: Model, field: Field) -> Iterator[tuple[Array, Array]]:
     for term in problem.terms:
-        if (given := term.given()) and given[0].field == field and not term.place.free and not any(given[0].orders):
+        if (
+            (given := term.given())
+            and given[0].field.title == field.title
+            and not term.place.free
+            and not any(given[0].orders)
+        ):
             yield evaluate(given[0].args[0], {}), model.evaluate(given[1], {})

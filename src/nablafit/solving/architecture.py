@@ -6,7 +6,7 @@ import numpy as np
 
 from nablafit.errors import ProblemError
 from nablafit.geometry.box import Box
-from nablafit.networks.features import Feature, axis_features
+from nablafit.networks.features import Feature, axis_features, hole_features
 from nablafit.networks.network import Network, Networks
 from nablafit.networks.perceptron import Perceptron
 from nablafit.notation.symbols import Field
@@ -50,7 +50,9 @@ def effort_of(run: Run, networks: Networks) -> int:
     """How often some networks have grown. Refuses those that these settings and terms would not have made."""
     efforts = [effort for effort in range(MOST_EFFORT + 1) if _hidden(run, effort) == networks[0].perceptron.hidden]
     kinds = [[own.kind for own in _features(run, run.formulation.domain, net.fields[0])] for net in networks]
-    if not efforts or kinds != [[own.kind for own in net.features] for net in networks]:
+    if not efforts or kinds != [
+        [own.kind for own in net.features[: len(known)]] for net, known in zip(networks, kinds, strict=True)
+    ]:
         raise ProblemError("the run to resume has networks of another shape than this problem takes. Start afresh.")
     return efforts[0]
 
@@ -59,7 +61,13 @@ def _features(run: Run, whole: Box, field: Field) -> tuple[Feature, ...]:
     formulation, box = run.formulation, whole.of(field)
     known: list[Seam | Layer] = [*(own for own in formulation.seams if own.region == field.region), *formulation.layers]
     extra = (feature for layer in known if layer.axis in box.axes for feature in layer.features(formulation.domain))
-    return (*axis_features(box), *extra)
+    corners = (own for own in formulation.corners if set(own.axes) <= set(box.axes))
+    return (
+        *axis_features(box),
+        *extra,
+        *hole_features(box),
+        *(feature for own in corners for feature in own.features()),
+    )
 
 
 def fresh(run: Run, scaling: Scaling, waviness: dict[str, float], size: int = 0) -> Networks:
@@ -81,13 +89,17 @@ def fresh(run: Run, scaling: Scaling, waviness: dict[str, float], size: int = 0)
     return tuple(networks)
 
 
-def grown(run: Run, networks: Networks, size: int) -> Networks:
-    """The same functions, less their tangent terms, with more units."""
-    wider = [net.perceptron.widened(net.parameters, _hidden(run, size), run.rng, 2 * _SHARPNESS) for net in networks]
-    return tuple(
-        replace(network, perceptron=perceptron, parameters=parameters, tangents=())
-        for network, (perceptron, parameters) in zip(networks, wider, strict=True)
-    )
+def grown(run: Run, networks: Networks, box: Box, size: int) -> Networks:
+    """The same functions, less their tangent terms, with more units, and with any inputs that are new."""
+    found = []
+    for network in networks:
+        features = tuple(dict.fromkeys((*network.features, *_features(run, box, network.fields[0]))))
+        hidden = _hidden(run, size)
+        perceptron, parameters = network.perceptron.widened(
+            network.parameters, hidden, len(features), run.rng, 2 * _SHARPNESS
+        )
+        found.append(replace(network, features=features, perceptron=perceptron, parameters=parameters, tangents=()))
+    return tuple(found)
 
 
 def refeatured(run: Run, networks: Networks, box: Box) -> Networks:
@@ -100,6 +112,7 @@ def carried(run: Run, networks: Networks, box: Box) -> Networks:
     moved = []
     for network in networks:
         features, parameters = _features(run, box, network.fields[0]), network.parameters.copy()
+        features += network.features[len(features) :]
         weights, biases = network.perceptron.layers(parameters)[0]
         for column, old, new in zip(weights.T, network.features, features, strict=True):
             if old != new:

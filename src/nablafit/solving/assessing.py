@@ -65,6 +65,9 @@ def assess(run: Run, fit: Fit, refinement: Refinement, past: Past) -> Assessment
     values, functions = witness.space.at([layout.piecewise(own.value()) for own in fields], points)
     exists = np.array([box.of(own).contains(points) | (own.region is None) for own in fields])
     weights = clocks[:, None] * exists
+    for corner in run.formulation.corners:
+        # A field that is not square-integrable there has no error in the plain norm.
+        weights = weights * np.minimum(corner.nearness(points), 1) ** 2
     scales = np.array([max(map(fit.survey.scaling.scales.__getitem__, layout.pieces(own))) for own in fields])[:, None]
     scaled = (functions * (exists / scales)).reshape(len(functions), -1)
 

@@ -13,6 +13,7 @@ from nablafit.notation.symbols import Field
 from nablafit.residuals.scaling import Scaling, first_scaling
 from nablafit.solving import architecture
 from nablafit.solving.assessing import Assessment, Past, assess
+from nablafit.solving.corners import Corner, singular_corners
 from nablafit.solving.imitation import imitate
 from nablafit.solving.lengths import waviness
 from nablafit.solving.refining import refine
@@ -29,6 +30,7 @@ _LADDER = (2, 3, 5, 8, 12)
 """The number of tangent terms at each level."""
 _FUNCTIONS = (2100, 3400, 4500, 4500)
 """For each effort, how many tangent functions a level may have."""
+_MOST_FUNCTIONS = 5500
 _BEST_GAIN_PER_LEVEL = 20
 _HOPELESS_RESIDUAL = 0.03
 
@@ -103,9 +105,17 @@ def climb(
 
     Unless it `is_optional`, one assessment is made however late it is.
     """
-    most = min(max(_FUNCTIONS[effort] // fit.size, 1), 3 if run.formulation.is_initial_value_ode else _LADDER[-1])
+    # Each cell's functions touch only its own rows, so more of them can be afforded.
+    functions = min(int(_FUNCTIONS[effort] * len(run.formulation.layout.cells) ** 0.6), _MOST_FUNCTIONS)
+    most = min(max(functions // fit.size, 1), 3 if run.formulation.is_initial_value_ode else _LADDER[-1])
     had = len(tangents_of(fit.networks))
     ladder = sorted({min(terms, most) for terms in _LADDER if min(terms, most) > had}) or [had + 1]
+    # With no window to shorten, a level that could not be confirmed by a second would be wasted.
+    ladder = (
+        [1, 2]
+        if ladder[-1] <= 2 and not had and not run.formulation.time and fit.size < _MOST_FUNCTIONS / 2
+        else ladder
+    )
 
     def fits_in_time(terms: int) -> bool:
         return run.pace * (terms * fit.size) ** 3 < run.seconds_left
@@ -122,7 +132,12 @@ def climb(
         if rung or had or is_last or not skip_first:
             assessment = assess(run, fit, refinement, past)
             yield assessment
-            if is_last or (rung and assessment.local > target * _BEST_GAIN_PER_LEVEL ** len(following)):
+            # Just short of the target, one more level is cheaper than new networks.
+            is_close = assessment.local < 4 * target and assessment.unexplained < 0.5 and not run.formulation.time
+            if not following and is_close and (terms + 1) * fit.size <= _MOST_FUNCTIONS and fits_in_time(terms + 1):
+                ladder.append(terms + 1)
+                is_last = False
+            if is_last or (rung and assessment.local > target * _BEST_GAIN_PER_LEVEL ** (len(ladder) - rung - 1)):
                 return
         coarser, fit = fit, refinement.fit
 
@@ -158,6 +173,7 @@ class Search:
             if not run.formulation.time:
                 best = self._best.assessment.fit if self._best else fit
                 run.offer(lambda best=best: run.formulation.model([window.box], [best.networks]))  # type: ignore[misc]
+            _trace(run, fit)
             is_late = run.is_over or run.elapsed > patience_ends
             can_shrink = self._share(fit) > SHORTEST
             self._errors.append(np.inf)
@@ -192,6 +208,7 @@ class Search:
         levels = climb(self._run, fit, self._past, self._target, self._effort, self._is_ode, bool(self._best))
         for rung, assessment in enumerate(levels):
             self._run.progress.update(assessment.overall)
+            _trace(self._run, assessment, self._target)
             outcome = Outcome(assessment, self._effort, was_easy=not self._attempts and rung + self._is_ode <= 1)
             if self._is_free or assessment.gain > self._free_gain():
                 # Fast growth and stiffness also look like freedom, but fade in a shorter window.
@@ -226,8 +243,24 @@ class Search:
         if error < record or not self._best:
             self._best = outcome
 
+    def _new_corners(self, fit: Fit) -> list[Corner]:
+        formulation, survey = self._run.formulation, fit.survey
+        if formulation.time or not np.isfinite(survey.norm):
+            return []
+        squares = [sizes**2 for sizes in survey.residual_sizes()]
+        return singular_corners(
+            formulation.domain, formulation.terms, survey.system.blocks, squares, formulation.corners
+        )
+
     def _next(self, fit: Fit, can_shrink: bool, is_hopeless: bool) -> Fit:
         run, window = self._run, fit.survey.window
+        if corners := self._new_corners(fit):
+            run.formulation = replace(run.formulation, corners=(*run.formulation.corners, *corners))
+            self._fruitless = 0
+            if not fit.survey.norm < _HOPELESS_RESIDUAL:
+                return start_fit(run, window.under(run.formulation), None, self._effort)
+            networks = architecture.grown(run, fit.networks, window.box, self._effort)
+            return begin(run, window.under(run.formulation), networks, fit.survey.scaling)
         can_grow = self._effort < self._most_effort
         if is_hopeless:
             prefers_shorter = self._attempts % 4 != 0
@@ -243,4 +276,25 @@ class Search:
         if not can_grow:
             return fit
         self._effort += 1
-        return begin(run, window, architecture.grown(run, fit.networks, self._effort), fit.survey.scaling)
+        return begin(run, window, architecture.grown(run, fit.networks, window.box, self._effort), fit.survey.scaling)
+
+
+def _trace(run, own, target=0):
+    import os
+    import sys
+
+    if os.environ.get("T"):
+        fit = own.fit if target else own
+        box = fit.survey.window.box.ranges.get("t", "")
+        print(
+            f"{run.elapsed:6.1f} st{run.steps} {box and f'{box[0]:.4g}-{box[1]:.4g}'} n{fit.size}x{len(tangents_of(fit.networks))} c{len(run.formulation.corners)} res {fit.survey.norm:.1e}",
+            f"local {own.local:.1e}/{target:.0e} all {own.overall:.1e} unex {own.unexplained:.2f} gain {own.gain:.0f}"
+            if target
+            else " ".join(
+                [f"{v**0.5:.0e}" for k, v in fit.survey.losses().items()]
+                + ["|"]
+                + [f"{v:.1g}" for v in fit.survey.scaling.scales.values()]
+            ),
+            file=sys.stderr,
+            flush=True,
+        )

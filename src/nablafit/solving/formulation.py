@@ -20,6 +20,7 @@ from nablafit.problem.posed import Posed
 from nablafit.problem.terms import Term
 from nablafit.residuals.scaling import prescribed_means
 from nablafit.residuals.system import Block
+from nablafit.solving.corners import Corner
 from nablafit.solving.lengths import Layer, find_layers, waviness
 from nablafit.solving.seams import Seam, find_seams
 
@@ -49,6 +50,7 @@ class Formulation:
     is_linear_wave: bool
     """Whether the solution is likely to be a sum of a few plane waves, with no fronts."""
     doubts: tuple[Doubt, ...]
+    corners: tuple[Corner, ...] = ()
 
     @property
     def open_fields(self) -> tuple[str, ...]:
@@ -92,11 +94,12 @@ class Formulation:
         return Model(domain, tuple(windows), self.axis, tuple(joints), self.estimates, self.signals)
 
 
-def formulate(posed: Posed, estimates: Estimates) -> Formulation:
+def formulate(posed: Posed, estimates: Estimates, instead: Sequence[Term] = ()) -> Formulation:
+    """`instead` are terms to take in place of the problem's own."""
     problem, domain = posed.problem, posed.problem.domain
     terms = tuple(
         replace(term, residual=estimates.expanded(_anchored(with_signals(term.residual, posed.signals), estimates)))
-        for term in problem.terms
+        for term in instead or problem.terms
     )
     measured = [
         field_values(problem.layout.piecewise(with_signals(own.expression, posed.signals))) for own in posed.training

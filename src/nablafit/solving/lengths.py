@@ -63,7 +63,7 @@ def waviness(blocks: Sequence[Block], offsets: Mapping[Field, float], box: Box, 
             if time
             else [abs(root.imag) * length / 2 for roots in _roots(blocks, offsets, axis) for root in roots]
         )
-        varying = [block for block in blocks if axis in block.terms[0].place.free]
+        varying = [block for block in blocks if axis in (own := block.terms[0].place).free and not own.surface]
         moved = [Block(block.terms, block.points | {axis: block.points[axis] + 1e-6 * length}) for block in varying]
         for (_, load, _), (_, further, _) in zip(at_rest(varying, offsets), at_rest(moved, offsets), strict=True):
             # Total variation over height counts the oscillations of a source, and makes little of one narrow peak.

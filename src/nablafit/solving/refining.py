@@ -46,7 +46,7 @@ def refine(run: Run, fit: Fit, terms: int, coarser: Fit, target: float) -> Refin
 
     is_small = terms * fit.size <= _SMALL
     correction, residuals = np.zeros(terms * fit.size), system.residuals(parameters)
-    for turn in range(_NEWTON_STEPS if is_small else 1):
+    for turn in range(_NEWTON_STEPS if is_small or not run.formulation.time else 1):
         solver = DampedSolver(
             system.jacobian(parameters, bases, corrected(correction) if turn else None), system.sparsity(terms)
         )
@@ -54,7 +54,12 @@ def refine(run: Run, fit: Fit, terms: int, coarser: Fit, target: float) -> Refin
             return None
         step = solver.solve(-residuals)
         linear = np.linalg.norm(residuals + solver.apply(step))
-        correction, residuals = correction + step, system.residuals(parameters, corrected(correction + step))
+        limit = np.inf if is_small or run.formulation.time else 10 * np.linalg.norm(residuals)
+        for share in (1, 0.5, 0.25):
+            trial = correction + share * step
+            if np.linalg.norm(found := system.residuals(parameters, corrected(trial))) <= limit:
+                break
+        correction, residuals = trial, found
         # Further steps with the same factor take up the equations' curvature, and what the damping held back.
         for _ in range(3):
             trial = correction + solver.solve(-residuals)
@@ -64,7 +69,7 @@ def refine(run: Run, fit: Fit, terms: int, coarser: Fit, target: float) -> Refin
                 correction, residuals = trial, found
             if not ratio < 0.7:
                 break
-        if not 3 * linear < np.linalg.norm(residuals) < 1e3:
+        if not 3 * linear < np.linalg.norm(residuals) < 1e3 or run.is_over:
             break
     if run.settings.optimizer == "gauss-newton":
         run.log(system.losses(residuals))

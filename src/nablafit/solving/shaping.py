@@ -9,7 +9,7 @@ from nablafit.arrays import Array
 from nablafit.networks.network import Networks, Tangent, parameters_of, with_parameters
 from nablafit.notation.symbols import Field, Orders
 from nablafit.optimize import gauss_newton
-from nablafit.residuals.scaling import Scaling, balancing, leading_fields, natural_scales
+from nablafit.residuals.scaling import Scaling, balancing, leading_fields, natural_scales, pooled
 from nablafit.residuals.system import Block
 from nablafit.solving.architecture import MATRIX_ENTRIES
 from nablafit.solving.run import Run
@@ -107,6 +107,9 @@ def _typical(values: Array) -> float:
 def _observed(survey: Survey) -> Scaling:
     """The offsets and scales that the networks show, and the sizes of their derivatives."""
     system, samples = survey.system, survey.system.field_samples()
+    if survey.window.formulation.corners:
+        # A field may grow without bound toward a corner, where many points lie.
+        samples = {own: values.clip(*np.quantile(values, [0.2, 0.8])) for own, values in samples.items()}
     seen: dict[tuple[Field, Orders], float] = {}
     for block, values in zip(system.blocks, system.values(system.parameters), strict=True):
         if block.terms[0].is_equation:
@@ -141,4 +144,4 @@ def rescale(survey: Survey) -> Scaling:
         for load, own in zip(rows, slopes, strict=True):
             for field in leading_fields(own):
                 scales[field] = max(scales[field], min(old.scales[field], 2 * balancing(load, own, field, old)))
-    return replace(observed, scales=scales)
+    return replace(observed, scales=pooled(scales, 1e-3))

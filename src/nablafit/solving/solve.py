@@ -17,7 +17,9 @@ from nablafit.solving.architecture import check_size, effort_of
 from nablafit.solving.baseline import train_baseline
 from nablafit.solving.formulation import formulate
 from nablafit.solving.inverse.fitting import fit
+from nablafit.solving.reaching import first_cut, reach_out
 from nablafit.solving.run import Run
+from nablafit.solving.shocks import is_conservation_law, train_law
 from nablafit.solving.training import train
 from nablafit.training.resuming import UNFINISHED, Earlier, Keeper, earlier_run, no_worse
 from nablafit.training.session import training_session, warn_unless_converged
@@ -49,17 +51,18 @@ def solve(
     """
     problem = problem if isinstance(problem, Problem) else Problem.load(problem)
     settings = problem.training(tolerance=tolerance, time_limit=time_limit, seed=seed)
+    earlier = earlier_run(resume, problem, Solution)
+    problem = first_cut(problem)
     posed = pose(problem)
     if baseline and not (problem.spec.conditions or posed.training):
         raise ProblemError("a baseline is trained on conditions and data, and there are none. Leave the option out.")
-    earlier = earlier_run(resume, problem, Solution)
     with training_session(settings, quiet) as session:
         formulation = formulate(posed, Estimates.guessed(problem))
         run = Run(
             *(settings, session.progress, session.started, session.deadline),
             interruption=session.interruption,
             formulation=formulation,
-            earlier=earlier.model if earlier else None,
+            earlier=earlier.model if earlier and not problem.kept.reach else None,
         )
         check_size(run)
         for networks in run.earlier.windows if run.earlier else ():
@@ -68,7 +71,18 @@ def solve(
         if checkpoint:
             unfinished = Verdict("unconverged", 1.0, (UNFINISHED,))
             run.offer = Keeper(checkpoint, lambda model: _result(run, posed, Findings(model, unfinished), None))
-        found = _fit(run, posed) if posed.is_inverse else _forward(run, problem)
+
+        def attempt(cut: Problem) -> Findings:
+            nonlocal posed
+            if cut is not posed.problem:
+                posed = pose(cut)
+                run.formulation = formulate(posed, Estimates.guessed(cut))
+            return fit(run, posed) if posed.is_inverse else _forward(run, posed)
+
+        # The error bars of a fit need some of the time.
+        run.deadline -= min(0.1 * settings.time_limit, 10) * posed.is_inverse
+        problem, found = reach_out(run, problem, attempt)
+        posed = posed if problem is posed.problem else pose(problem)
         result = no_worse(_result(run, posed, found, unphysical), earlier)
     warn_unless_converged(result)
     return result
@@ -98,17 +112,12 @@ def _result(run: Run, posed: Posed, found: Findings, baseline: tuple[Model, floa
     )
 
 
-def _forward(run: Run, problem: Problem) -> Findings:
-    model, evidence = train(run)
-    verdict = judge(problem, model, evidence)
+def _forward(run: Run, posed: Posed) -> Findings:
+    is_law = run.settings.optimizer == "gauss-newton" and is_conservation_law(posed, run.formulation)
+    model, evidence = train_law(run, posed) if is_law else train(run)
+    verdict = judge(posed.problem, model, evidence)
     hints = (doubt.message for doubt in run.formulation.doubts if verdict.status != "converged")
     return Findings(model, replace(verdict, messages=(*verdict.messages, *hints)))
-
-
-def _fit(run: Run, posed: Posed) -> Findings:
-    # The error bars need some of the time.
-    run.deadline -= min(0.1 * run.settings.time_limit, 10)
-    return fit(run, posed)
 
 
 def _score(problem: Problem, model: Model, truths: Mapping[str, Known]) -> float | None:

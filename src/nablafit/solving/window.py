@@ -15,6 +15,7 @@ from nablafit.notation.symbols import Field, FieldValue, symbol
 from nablafit.problem.terms import Term
 from nablafit.residuals.scaling import Scaling
 from nablafit.residuals.system import Block, System
+from nablafit.solving.corners import grade
 from nablafit.solving.formulation import Formulation
 from nablafit.verdict.witness import HANDOVER
 
@@ -146,6 +147,7 @@ class Window:
             near = box.near_surfaces(size // 2, rng)
             for axis, column in points.items():
                 column[::2][: count(near)] = near[axis][: len(column[::2])]
+        grade(points, box, self.formulation.corners, rng)
         layers = [layer for layer in self.formulation.layers if layer.axis in points]
         for index, layer in enumerate(layers):
             low, _ = box.ranges[layer.axis]
@@ -159,6 +161,10 @@ class Window:
             for seam in self.formulation.seams if term.is_equation and term.weight is None else ():
                 if seam.region is None or seam.region in term.place.regions:
                     weights = weights * seam.allowance(points, self.formulation.domain)
+            for corner in self.formulation.corners if term.weight is None and term.place.free else ():
+                if set(corner.axes) <= points.keys():
+                    order = max((sum(value.orders) for value in term.values), default=0)
+                    weights = weights * np.minimum(corner.nearness(points), 1) ** (1.5 * order)
             return weights
 
         return System(networks, self.formulation.channels, blocks, weigh, self.formulation.estimates)

@@ -45,10 +45,12 @@ def earlier_run(resume: Earlier, problem: Problem, kind: type[Kind]) -> Kind | N
     earlier = resume if isinstance(resume, Result) else load(resume)
     if not isinstance(earlier, kind):
         raise ProblemError(f"the run to resume is one of `{earlier.verb}`. Use that command, or start afresh.")
-    for key in ("fields", "domain", "shapes", "regions", "periodic", "unknowns", "recurrent"):
-        if getattr(earlier.problem.spec, key) != getattr(problem.spec, key) or earlier.problem.domain != problem.domain:
-            what = key if earlier.problem.domain == problem.domain else "domain"
-            raise ProblemError(f"the run to resume differs in `{what}`. Restore that, or start afresh.")
+    old, new = earlier.problem, problem
+    keys = ("fields", "domain", "shapes", "regions", "periodic", "unknowns", "recurrent")
+    changed = [key for key in keys if getattr(old.spec, key) != getattr(new.spec, key)]
+    changed += ["domain"] * (not new.kept.reach and (old.domain != new.domain or old.pieces != new.pieces))
+    if changed:
+        raise ProblemError(f"the run to resume differs in `{changed[0]}`. Restore that, or start afresh.")
     return earlier
 
 

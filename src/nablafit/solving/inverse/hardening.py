@@ -90,6 +90,15 @@ class Hardening:
             stage = joint.staged(run, vector, damping)
             stage = replace(stage, fits=tuple(map(self._moved, stage.fits)))
             losses.append(sum(joint.losses(joint.residuals(vector)).values()))
+            if __import__("os").environ.get("T"):
+                print(
+                    "shape",
+                    run.steps,
+                    is_frozen,
+                    stage.estimates.numbers,
+                    {k: f"{v:.0e}" for k, v in joint.losses(joint.residuals(vector)).items()},
+                    [f"{v:.1g}" for v in stage.fits[0].survey.scaling.scales.values()],
+                )
             run.offer(lambda stage=stage: stage.model)  # type: ignore[misc]
             if run.is_over or (move > 2 and losses[-1] > 0.9 * losses[-3]):
                 break

@@ -10,6 +10,7 @@ from nablafit.arrays import Array, rms
 from nablafit.networks.estimates import Estimates
 from nablafit.networks.model import Model
 from nablafit.networks.network import Tangent, tangents_of, with_parameters
+from nablafit.notation.symbols import unknowns_in
 from nablafit.optimize.chain import ChainSolver
 from nablafit.optimize.gauss_newton import FIRST_DAMPING
 from nablafit.problem.terms import Term
@@ -27,6 +28,7 @@ _MEASUREMENTS_PER_WINDOW = 600, 4000
 """The most rows of one sensor that a window of an ODE, and of a PDE, holds in its Jacobian."""
 _NEAREST = 0.02
 """One step leaves a number at least this share of its distance from a bound."""
+_YIELDING = 0.05
 SMOOTHNESS = "smoothness"
 UNFELT = 1e-30
 
@@ -143,6 +145,9 @@ class Joint:
         for link in self.links:
             for block, rows in zip(link.system.blocks, link.system.by_block(link.system.weights), strict=True):
                 rows *= [[self.firmness if term.weight is None else stated] for term in block.terms]
+                if self._is_frozen and not stage.sensors:
+                    # An eigenvalue's guess must not outweigh what keeps the eigenfunction from vanishing.
+                    rows *= [[_YIELDING if unknowns_in(term.residual) else 1] for term in block.terms]
         for reading, weights in zip(self.readings, measured, strict=True):
             self.links[reading.window].system.weights[reading.rows] = weights
         heads = [link.system.weights[: self.overlap] for link in self.links]

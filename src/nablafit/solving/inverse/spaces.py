@@ -110,7 +110,9 @@ def halved(run: Run, fit: Fit, effort: int = 0) -> Iterator[Fit]:
 
 
 def grown(run: Run, fit: Fit, effort: int) -> Fit:
-    return begin(run, fit.survey.window, architecture.grown(run, fit.networks, effort), fit.survey.scaling)
+    return begin(
+        run, fit.survey.window, architecture.grown(run, fit.networks, fit.survey.window.box, effort), fit.survey.scaling
+    )
 
 
 def _copied(run: Run, fit: Fit, box: Box, least: Mapping[Field, float]) -> Fit:
