@@ -64,7 +64,11 @@ def test_widening_and_rescaling_keep_the_function():
     parameters, points = rng.normal(size=PERCEPTRON.size), BOX.random(9, rng)
     before = Network((U,), axis_features(BOX), PERCEPTRON, parameters, np.array([1.0]), np.array([2.0]))
     wider = Network(
-        (U,), before.features, *PERCEPTRON.widened(parameters, (7, 9), rng, 1.0), before.offsets, before.scales
+        (U,),
+        before.features,
+        *PERCEPTRON.widened(parameters, (7, 9), PERCEPTRON.inputs, rng, 1.0),
+        before.offsets,
+        before.scales,
     )
     after = wider.rescaled({U: 300.0}, {U: 1e-3})
     np.testing.assert_allclose(after.derivative(U, (0, 0), points), before.derivative(U, (0, 0), points), atol=1e-12)

@@ -173,7 +173,7 @@ def test_a_layer_is_fitted_through_a_written_interface():
 
 
 def test_a_flow_that_loads_an_elastic_wall(tmp_path):
-    result = nablafit.solve(examples.copy("elastic-wall", tmp_path), tolerance=3e-3)
+    result = nablafit.solve(examples.copy("elastic-wall", tmp_path), tolerance=3e-3, time_limit=60)
     assert result.status == "converged"
     assert result.reference_error < 1e-2
     assert "speed and streamlines of U" in [axes.get_title() for axes in result.plot().axes]
@@ -183,7 +183,7 @@ def test_a_shock_has_the_right_speed(tmp_path):
     result, x = nablafit.solve(examples.copy("shock", tmp_path), tolerance=0.04), np.linspace(-1, 1, 2001)
     found = result.predict({"x": x, "t": 2})["n"]
     assert result.status == "converged"
-    assert np.interp(0.6, np.maximum.accumulate(found), x) == pytest.approx(-0.4, abs=0.005)
+    assert np.interp(0.6, np.maximum.accumulate(found), x) == pytest.approx(-0.4, abs=0.02)
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def test_a_weight_is_shared_among_faces():
         ("u = 0 on boundary where u > 0", "mentions a field"),
         ("u(0, y) = 1/x", "not a finite"),
         ("u(0, y) = sqrt(y - 0.5)", "not a finite"),
-        ("u(0, y) >= 0", "one `=`"),
+        ("1 >= u(0, y) >= 0", "one `=`"),
     ],
 )
 def test_mistakes_in_conditions(text, message):

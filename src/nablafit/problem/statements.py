@@ -136,8 +136,11 @@ class Statements:
             return self._place(residual, None, where) if evaluate(test, {})[0] else None
         free |= {*where.surface.axes, *self._names.space} if where.surface else set()
         place = replace(where, free=domain.only(free).axes, test=test)
-        if not Box(domain.ranges, domain.periodic).contains({axis: np.array([at]) for axis, at in place.pinned}).all():
-            return replace(place, regions=())
+        for axis, at in (own for own in place.pinned if not domain.contains({own[0]: np.array([own[1]])}).all()):
+            raise ProblemError(
+                f"{axis} = {at:.12g} lies outside the domain, where {axis} runs from {domain.ranges[axis][0]:.12g} to "
+                f"{domain.ranges[axis][1]:.12g}. Change the argument or the range."
+            )
         return place if count(place.probe(domain)) > 2 * bool(place.free and (place.regions or domain.shape)) else None
 
     def _between(self, name: str, statements: Mapping[str | None, Statement]) -> Iterator[Term]:

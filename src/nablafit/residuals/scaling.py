@@ -78,13 +78,18 @@ def _driven_fields(residual: Expr) -> list[Field]:
 
 
 def natural_scales(terms: Iterable[tuple[Term, Slopes]], scaling: Scaling) -> dict[Field, float]:
-    """For each field, the least scale at which it matters in an equation beside the other fields; else 0."""
+    """For each field, the least scale at which it matters in an equation beside the other fields; else 0.
+
+    One that leads in no equation, such as a pressure, has to balance whichever asks the most of it.
+    """
+    leaders: set[Field] = set()
     found: dict[Field, list[float]] = {own: [] for own in scaling.scales}
     for term, slopes in terms:
+        leaders.update(leading_fields(slopes) if term.is_equation else ())
         for own in _driven_fields(term.residual) if term.is_equation else ():
             others = _combined({value: slope for value, slope in slopes.items() if value.field != own}, scaling.size)
             found[own].append(balancing(others, slopes, own, scaling))
-    return {own: min(filter(None, scales), default=0.0) for own, scales in found.items()}
+    return {own: (min if own in leaders else max)([*filter(None, scales)] or [0.0]) for own, scales in found.items()}
 
 
 def leading_fields(values: Iterable[FieldValue], held: Container[Field] = ()) -> list[Field]:

@@ -86,6 +86,8 @@ def assess(run: Run, fit: Fit, refinement: Refinement, past: Past) -> Assessment
     before, after = fit.survey.norm, refinement.fit.survey.norm
     unexplained = after / before if 0 < before < np.inf else 1.0
     doubt = max(0.3, np.clip(2 * unexplained - 1, 0, 1) ** 2 * np.clip(gain, 1, 1e6)) * min(before, after, 1.0)
+    # Residuals are in units of the scales, which tangent terms can leave far behind, as at resonance.
+    doubt *= max(1.0, float(np.max(np.std(values, axis=1, where=exists) / scales[:, 0])) / 3)
     made = -witness.correction / (1 - min(unexplained, 0.5))
     made += np.copysign(doubt, (made @ scaled) @ (mode @ scaled)) * mode
 

@@ -8,7 +8,6 @@ import numpy as np
 from nablafit.arrays import Array
 from nablafit.networks.model import Model
 from nablafit.networks.network import Networks, tangents_of
-from nablafit.notation.formula import evaluate
 from nablafit.notation.symbols import Field
 from nablafit.residuals.scaling import Scaling, first_scaling
 from nablafit.solving import architecture
@@ -86,7 +85,8 @@ def start_fit(
     formulation = run.formulation
     blocks = formulation.frozen(window.draw(window.counts(512), run.rng))
     points = window.box.spread(256 * formulation.dimension, run.rng)
-    shapes = {} if window.start else {own: evaluate(shape, points) for own, shape in formulation.guesses.items()}
+    shapes = {} if window.start else {own: shape(points) for own, shape in formulation.guesses.items()}
+    shapes = {own: np.nan_to_num(values) for own, values in shapes.items()}
     levels, samples = {**window.levels, **(levels or {})}, {**shapes, **(samples or {})}
     scaling = first_scaling(blocks, window.box, levels, samples=samples)
     is_marching = run.settings.optimizer == "gauss-newton"
@@ -173,7 +173,6 @@ class Search:
             if not run.formulation.time:
                 best = self._best.assessment.fit if self._best else fit
                 run.offer(lambda best=best: run.formulation.model([window.box], [best.networks]))  # type: ignore[misc]
-            _trace(run, fit)
             is_late = run.is_over or run.elapsed > patience_ends
             can_shrink = self._share(fit) > SHORTEST
             self._errors.append(np.inf)
@@ -208,7 +207,6 @@ class Search:
         levels = climb(self._run, fit, self._past, self._target, self._effort, self._is_ode, bool(self._best))
         for rung, assessment in enumerate(levels):
             self._run.progress.update(assessment.overall)
-            _trace(self._run, assessment, self._target)
             outcome = Outcome(assessment, self._effort, was_easy=not self._attempts and rung + self._is_ode <= 1)
             if self._is_free or assessment.gain > self._free_gain():
                 # Fast growth and stiffness also look like freedom, but fade in a shorter window.
@@ -277,24 +275,3 @@ class Search:
             return fit
         self._effort += 1
         return begin(run, window, architecture.grown(run, fit.networks, window.box, self._effort), fit.survey.scaling)
-
-
-def _trace(run, own, target=0):
-    import os
-    import sys
-
-    if os.environ.get("T"):
-        fit = own.fit if target else own
-        box = fit.survey.window.box.ranges.get("t", "")
-        print(
-            f"{run.elapsed:6.1f} st{run.steps} {box and f'{box[0]:.4g}-{box[1]:.4g}'} n{fit.size}x{len(tangents_of(fit.networks))} c{len(run.formulation.corners)} res {fit.survey.norm:.1e}",
-            f"local {own.local:.1e}/{target:.0e} all {own.overall:.1e} unex {own.unexplained:.2f} gain {own.gain:.0f}"
-            if target
-            else " ".join(
-                [f"{v**0.5:.0e}" for k, v in fit.survey.losses().items()]
-                + ["|"]
-                + [f"{v:.1g}" for v in fit.survey.scaling.scales.values()]
-            ),
-            file=sys.stderr,
-            flush=True,
-        )

@@ -1,10 +1,12 @@
 """What the symbols of a problem say about how to train it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import sympy
 
+from nablafit.arrays import Array, Points
 from nablafit.geometry.box import Box
 from nablafit.networks.estimates import Estimates
 from nablafit.networks.model import Model
@@ -12,6 +14,7 @@ from nablafit.networks.network import Networks
 from nablafit.networks.taylor import Channels, channels_for
 from nablafit.notation.algebra import slope
 from nablafit.notation.breaks import breakpoints
+from nablafit.notation.formula import evaluate
 from nablafit.notation.signals import Signal, with_signals
 from nablafit.notation.symbols import Expr, Field, FieldValue, field_values, symbol, unknowns_in
 from nablafit.problem.cells import Layout
@@ -41,7 +44,7 @@ class Formulation:
     """What one window hands over to the next."""
     estimates: Estimates
     signals: Mapping[str, Signal]
-    guesses: Mapping[Field, Expr]
+    guesses: Mapping[Field, Callable[[Points], Array]]
     layout: Layout
     parts: tuple[Field, ...]
     """The whole real fields, which are what is judged."""
@@ -137,7 +140,11 @@ def formulate(posed: Posed, estimates: Estimates, instead: Sequence[Term] = ()) 
         state=state,
         estimates=estimates,
         signals=posed.signals,
-        guesses={own: shape for part, shape in problem.guesses.items() for own in problem.layout.pieces(part)},
+        guesses={
+            own: partial(evaluate, shape)
+            for part, shape in problem.guesses.items()
+            for own in problem.layout.pieces(part)
+        },
         layout=problem.layout,
         parts=problem.parts,
         seams=seams,

@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping
 
-import numpy as np
-
 from nablafit.arrays import Array, Points
 from nablafit.geometry.places import Place
 from nablafit.networks.network import Networks, Tangent, owner, with_parameters
@@ -22,9 +20,9 @@ def imitate(
     if not targets:
         return networks
     scales = {own: owner(networks, own).scales[owner(networks, own).fields.index(own)] for own in targets}
-    terms = tuple(Term(own.name, own.value() - symbol(f"wanted[{own.name}]"), Place(())) for own in targets)
-    block = Block(terms, points | {f"wanted[{own.name}]": np.nan_to_num(values) for own, values in targets.items()})
-    by_name = {own.name: 1 / scale for own, scale in scales.items()}
+    terms = tuple(Term(str(own), own.value() - symbol(f"wanted[{own}]"), Place(())) for own in targets)
+    block = Block(terms, points | {f"wanted[{own}]": values for own, values in targets.items()})
+    by_name = {str(own): 1 / scale for own, scale in scales.items()}
     system = System(networks, run.formulation.channels, [block], lambda term, *_: by_name[term.name])
     parameters, damping = system.parameters, gauss_newton.FIRST_DAMPING
     for _ in range(steps):

@@ -62,16 +62,20 @@ def _extents(problem: Problem, axis: str) -> Iterator[float]:
                 yield from (far[row] / 3 for row in np.flatnonzero(gaps > 1e-2 * gaps.max())[-1:] if far[row] < 1e13)
 
 
-def reach_out(run: Run, problem: Problem, attempt: Callable[[Problem], Findings]) -> tuple[Problem, Findings]:
-    """The problem as it was last cut off, with the findings on it."""
-    found, tolerance = attempt(problem), run.settings.tolerance
+def reach_out(
+    run: Run, problem: Problem, attempt: Callable[[Problem, Model | None], Findings]
+) -> tuple[Problem, Findings]:
+    """The problem as it was last cut off, with the findings on it. Each attempt is given the one before as a guess."""
+    found, tolerance = attempt(problem, None), run.settings.tolerance
     if not problem.kept.reach:
         return problem, found
     for _ in range(_MOST_TRIES):
         if run.is_over:
             break
         further = problem.reaching(_FURTHER * float(problem.kept.reach or 0))
-        latest = attempt(further)
+        latest = attempt(
+            further, replace(found.model, reach=problem.kept.reach) if found.verdict.status == "converged" else None
+        )
         if latest.verdict.status != "converged":
             if found.verdict.status != "converged":
                 return further, latest

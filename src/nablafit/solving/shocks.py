@@ -18,7 +18,7 @@ from nablafit.notation.functions import AtMost, Below, Both, Either, Sign, Where
 from nablafit.notation.symbols import Expr, Field, FieldValue, axes_in, field_values, number, symbol
 from nablafit.problem.posed import Posed
 from nablafit.problem.terms import Term
-from nablafit.solving.attempts import Guess, _trace, start_fit
+from nablafit.solving.attempts import Guess, start_fit
 from nablafit.solving.formulation import Formulation, formulate
 from nablafit.solving.run import Run
 from nablafit.solving.shaping import Fit, shape
@@ -98,7 +98,6 @@ def _marched(run: Run, enough: float) -> tuple[Model, dict[str, float]]:
         fit, before = start_fit(run, Window(formulation, box, start), guess), np.inf
         while enough < fit.survey.norm < 0.6 * before and not run.is_over:
             before, fit = fit.survey.norm, shape(run, fit, _STEPS, enough)
-            _trace(run, fit)
         if not fit.survey.norm < 2 * enough:
             if run.is_over or length < 1e-3 * formulation.domain.length("t"):
                 fits = fits or [fit] * (box.ranges["t"][1] < end) or [start_fit(run, fit.survey.window.shortened(2))]

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -72,11 +73,14 @@ def solve(
             unfinished = Verdict("unconverged", 1.0, (UNFINISHED,))
             run.offer = Keeper(checkpoint, lambda model: _result(run, posed, Findings(model, unfinished), None))
 
-        def attempt(cut: Problem) -> Findings:
+        def attempt(cut: Problem, guess: Model | None) -> Findings:
             nonlocal posed
             if cut is not posed.problem:
                 posed = pose(cut)
                 run.formulation = formulate(posed, Estimates.guessed(cut))
+            if guess:
+                shapes = {own: partial(guess.evaluate, replace(own, region=None).value()) for own in cut.pieces}
+                run.formulation = replace(run.formulation, guesses=shapes, estimates=guess.estimates)
             return fit(run, posed) if posed.is_inverse else _forward(run, posed)
 
         # The error bars of a fit need some of the time.

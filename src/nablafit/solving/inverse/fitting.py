@@ -61,7 +61,8 @@ def _best_attempt(run: Run, posed: Posed, guessed: Estimates) -> tuple[Findings,
     for hardness, finer, scatter in _ATTEMPTS:
         began = run.elapsed
         numbers = {name: guessed.known[name].scattered(scatter * run.rng.normal()) for name in guessed.numbers}
-        run.formulation = formulate(posed, replace(guessed, numbers=numbers) if scatter else guessed)
+        formulation = formulate(posed, replace(guessed, numbers=numbers) if scatter else guessed)
+        run.formulation = replace(formulation, guesses=run.formulation.guesses)
         sensors = tuple(Sensor.of(run, observation) for observation in posed.training)
         hardening, earlier, run.earlier = Hardening(run, posed), run.earlier, None
         with run.within(_PATIENCE * settling):
@@ -122,6 +123,12 @@ def _examine(run: Run, posed: Posed, fitted: Fitted) -> Findings:
         findings.append(
             (True, "No values were found that meet every term. Check the conditions, the guesses and the bounds.")
         )
+    if not stage.sensors and fitted.coarser:
+        model, error = replace(model, deviations=None), max(numerical.values())
+        for name, own in record["unknowns"].items():
+            own["stderr"] = own["stderr"] and abs(own["value"] - fitted.coarser.model.estimates.numbers[name])
+        faults += [f"The estimated error is above the tolerance. {ADVICE[run.stop]}"] * (error > run.settings.tolerance)
+        record.pop("correlations")
     is_misfit = any(is_fault for is_fault, _ in findings)
     status: Status = "misfit" if is_misfit else "unconverged" if faults else "converged"
     error = 1.0 if faults or is_misfit or not error < 1 else error

@@ -90,15 +90,6 @@ class Hardening:
             stage = joint.staged(run, vector, damping)
             stage = replace(stage, fits=tuple(map(self._moved, stage.fits)))
             losses.append(sum(joint.losses(joint.residuals(vector)).values()))
-            if __import__("os").environ.get("T"):
-                print(
-                    "shape",
-                    run.steps,
-                    is_frozen,
-                    stage.estimates.numbers,
-                    {k: f"{v:.0e}" for k, v in joint.losses(joint.residuals(vector)).items()},
-                    [f"{v:.1g}" for v in stage.fits[0].survey.scaling.scales.values()],
-                )
             run.offer(lambda stage=stage: stage.model)  # type: ignore[misc]
             if run.is_over or (move > 2 and losses[-1] > 0.9 * losses[-3]):
                 break
@@ -185,13 +176,6 @@ class Hardening:
             stage, is_known = self._learned(settled, solver)
             is_steady = settled.is_stationary and (is_known or repeats > 3)
             is_confirmed = poorer is not None and _remaining(now, poorer) < _STILL
-            self._trace(
-                settled,
-                is_steady,
-                is_confirmed,
-                softer and round(now.distance(softer), 2),
-                poorer and round(now.distance(poorer), 2),
-            )
             repeats += 1
             if self._is_ode and (split := self._split(stage, settled, 0.2 if poorer and not is_confirmed else 1.0)):
                 stage, poorer = split, None
@@ -216,20 +200,6 @@ class Hardening:
             else:
                 stage, softer, poorer, repeats = replace(stage, hardness=stage.hardness * _FASTER), now, None, 0
         return Fitted(settled)
-
-    def _trace(self, settled, *flags):
-        import os
-        import sys
-
-        if os.environ.get("T"):
-            j, s = settled.joint, settled.stage
-            r = j.residuals(settled.vector)
-            print(
-                f"{self._run.elapsed:6.2f} st{self._run.steps} W {s.hardness:.3g} lam {j.firmness:.1e} win {len(s.fits)}x{len(j.links[0].start)} chi2 {np.sum(j.misses(settled.vector) ** 2):.2f}/{j.is_measured.sum()} phys {np.sum(r[j.is_physics] ** 2):.2e} fresh {sum((j.firmness * f.survey.norm) ** 2 for f in s.fits):.1e} d {s.damping:.0e} {flags}",
-                {k: float(f"{v:.6g}") for k, v in s.estimates.numbers.items()},
-                [(f"{p.amplitude:.2g}", p.kernel, p.lengths) for p in s.priors.values()],
-                file=sys.stderr,
-            )
 
     def _learned(self, settled: Settled, solver: ChainSolver) -> tuple[Stage, bool]:
         """The stage with the noise, priors and scales that the fit shows, and whether it had those already."""
