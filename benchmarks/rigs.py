@@ -62,6 +62,20 @@ def write_fits():
         np.savetxt(EXAMPLES / f"{name}.csv", table, fmt="%.6g", delimiter=",", header=header, comments="")
 
 
+def write_discoveries():
+    rng, t = np.random.default_rng(0), np.linspace(0, 20, 401)
+    voltage = integrated(lambda _, y: [y[1], 1.5 * (1 - y[0] ** 2) * y[1] - y[0]], [0.3, 0], t)[0]
+    table = np.column_stack([t, rng.normal(voltage, 0.02)])
+    np.savetxt(EXAMPLES / "circuit.csv", table, fmt="%.4g", delimiter=",", header="t,v", comments="")
+    x, t = np.round(rng.random((2, 600)) * [[5], [3]], 3)
+    clouds = [(1, 0.12, 0.35), (2.4, 0.25, 0.3)]
+    dye = sum(
+        mass * np.exp(-((x - at - 0.6 * t) ** 2) / (w + 0.32 * t)) / np.sqrt(w + 0.32 * t) for at, w, mass in clouds
+    )
+    table = np.column_stack([x, t, rng.normal(dye, 0.01)])
+    np.savetxt(EXAMPLES / "dye.csv", table, fmt="%.4g", delimiter=",", header="x,t,c", comments="")
+
+
 def write_examples():
     rng, t = np.random.default_rng(0), 0.01 * np.arange(1500)
     u = np.round(2 * multisine(t, 0.1, 3, rng), 5)
@@ -76,3 +90,4 @@ def write_examples():
 if __name__ == "__main__":
     write_examples()
     write_fits()
+    write_discoveries()

@@ -197,12 +197,13 @@ import logging, os, resource, signal, warnings
 import jax, matplotlib, numpy as np, scipy.linalg, sympy, threadpoolctl
 def state():
     pools = [own["num_threads"] for own in threadpoolctl.threadpool_info()]
-    return (dict(os.environ), jax.numpy.zeros(1).dtype, logging.root.level, logging.root.handlers[:], pools, np.geterr(),
-            matplotlib.get_backend(auto_select=False), signal.getsignal(signal.SIGINT), np.random.get_state()[2])
+    logs, backend = (logging.root.level, logging.root.handlers[:]), matplotlib.get_backend(auto_select=False)
+    numbers = jax.numpy.zeros(1).dtype, np.geterr(), np.random.get_state()[2]
+    return dict(os.environ), pools, logs, backend, numbers, signal.getsignal(signal.SIGINT)
 before, peaks = state(), []
 import nablafit
 for k in range(100):
-    keys = dict(fields=["y(t)"], equations=[f"y' = -{1 + k / 100}*y"], conditions=["y(0) = 1"], domain={"t": [0, 1]})
+    keys = dict(fields=["y(t)"], equations=[f"y' = {k}/100 - y"], conditions=["y(0) = 1"], domain={"t": [0, 1]})
     result = nablafit.solve(nablafit.Problem(**keys))
     k or result.plot()
     peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
@@ -234,9 +235,9 @@ changes = [
     {"training": {"points": 10**9}},
     {"data": [{"file": "big.csv"}]},
 ]
-for make in [lambda: nablafit.Problem.load("big.toml"), *(lambda own=own: nablafit.Problem(**usual | own) for own in changes)]:
+for change in [None, *changes]:
     try:
-        make()
+        nablafit.Problem(**usual | change) if change else nablafit.Problem.load("big.toml")
     except nablafit.ProblemError as error:
         assert len(str(error)) < 1500
     else:

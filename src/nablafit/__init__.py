@@ -6,12 +6,23 @@ from typing import TYPE_CHECKING, Any
 from nablafit.errors import ConvergenceWarning, DomainWarning, ProblemError
 
 if TYPE_CHECKING:
+    from nablafit.discovery.discover import discover
     from nablafit.learning.learn import learn
     from nablafit.problem.problem import Problem
     from nablafit.results.result import Result, load
     from nablafit.solving.solve import solve
 
-__all__ = ["ConvergenceWarning", "DomainWarning", "Problem", "ProblemError", "Result", "learn", "load", "solve"]
+__all__ = [
+    "ConvergenceWarning",
+    "DomainWarning",
+    "Problem",
+    "ProblemError",
+    "Result",
+    "discover",
+    "learn",
+    "load",
+    "solve",
+]
 
 # Imported on first use, so that `check` and `predict` do not wait for JAX.
 _HOMES = {
@@ -20,6 +31,7 @@ _HOMES = {
     "load": "results.result",
     "solve": "solving.solve",
     "learn": "learning.learn",
+    "discover": "discovery.discover",
 }
 
 

@@ -20,7 +20,7 @@ _SECONDS_TO_SAVE = 0.3
 _SECONDS_TO_PLOT = 1.5
 
 app = typer.Typer(
-    help="Solve differential equations and learn driven systems with physics-informed neural networks.\n\n"
+    help="Solve, fit and discover differential equations, and learn driven systems, with physics-informed neural networks.\n\n"
     "To start: `nablafit example oscillator`, then `nablafit solve oscillator.toml`.",
     no_args_is_help=True,
     add_completion=False,
@@ -59,16 +59,19 @@ def _verbs(problem: "nablafit.Problem") -> list[str]:
     """The commands that take a problem, with remarks. If none does, the likeliest one's refusal is raised."""
     from nablafit.problem.doubts import doubts
     from nablafit.problem.driven import task_of
+    from nablafit.problem.library import library_of
     from nablafit.problem.posed import pose
 
     def remarks(verb: str) -> str:
         if verb == "solve":
             return "".join(f"\nwarning: {doubt.message}" for doubt in doubts(pose(problem)))
+        if verb == "discover":
+            return f" ({len(library_of(problem).terms)} terms on offer)"
         task = task_of(problem)
         return f" (cell {task.cell}, dt {task.dt:.8g}, state {', '.join(task.dynamics.state_names)})"
 
     verbs, refusals = [], []
-    for verb in ["solve"] * bool(problem.spec.domain) + ["learn"]:
+    for verb in ["discover"] if problem.spec.discover else ["solve"] * bool(problem.spec.domain) + ["learn"]:
         try:
             verbs.append(verb + remarks(verb))
         except nablafit.ProblemError as error:
@@ -120,6 +123,20 @@ def learn(
     _train("learn", file, out, time_limit, not no_report, resume, tolerance=tolerance, seed=seed, quiet=quiet)
 
 
+@app.command()
+def discover(
+    file: ProblemFile,
+    out: Out = None,
+    tolerance: Tolerance = None,
+    time_limit: TimeLimit = None,
+    seed: Seed = None,
+    quiet: Quiet = False,
+    no_report: NoReport = False,
+) -> None:
+    """Find the equations that measurements obey. The exit status is 0 if the same terms keep coming out, else 1."""
+    _train("discover", file, out, time_limit, not no_report, False, tolerance=tolerance, seed=seed, quiet=quiet)
+
+
 def _train(
     verb: str, file: Path, out: Path | None, time_limit: float | None, report: bool, resume: bool, **options: Any
 ) -> None:
@@ -129,18 +146,19 @@ def _train(
 
     problem, out = nablafit.Problem.load(file), out or Path(file.stem)
     limit = problem.training(time_limit=time_limit, tolerance=options["tolerance"], seed=options["seed"]).time_limit
-    folder.check_writable(out, report)
+    folder.check_writable(out, report, verb)
     checkpoint = out / "checkpoint"
     if checkpoint.is_symlink():
         raise nablafit.ProblemError(
             f"{checkpoint} is a link, which is not followed. Move it, or choose another folder."
         )
     earlier = nablafit.load(checkpoint if folder.holds_a_run(checkpoint) else out) if resume else None
+    options |= {} if verb == "discover" else {"resume": earlier, "checkpoint": checkpoint}
     train = getattr(nablafit, verb)
     left = limit - (time.monotonic() - started) - _SECONDS_TO_SAVE - _SECONDS_TO_PLOT * report
     with interruptible(signal.SIGINT, signal.SIGTERM):
         with warnings.catch_warnings(action="ignore", category=nablafit.ConvergenceWarning), located(str(file)):
-            result = train(problem, time_limit=max(left, 1e-3), resume=earlier, checkpoint=checkpoint, **options)
+            result = train(problem, time_limit=max(left, 1e-3), **options)
         _save(result, out, report)
         folder.remove(checkpoint)
     if not options["quiet"] or result.status != "converged":
@@ -203,8 +221,8 @@ def export(
 ) -> None:
     """Write a solution's fields on a grid."""
     result = nablafit.load(run)
-    if result.verb != "solve":
-        raise nablafit.ProblemError(f"{run}: only a `solve` run has a grid to export. Use `predict`.")
+    if result.verb == "learn":
+        raise nablafit.ProblemError(f"{run}: a `learn` run has no grid to export. Use `predict`.")
     result.export(file, None if at is None else _read_values("--at", at))
     if result.status != "converged":
         warnings.warn(f"this run is {result.status}", nablafit.ConvergenceWarning, stacklevel=1)

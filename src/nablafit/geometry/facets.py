@@ -64,7 +64,7 @@ class Mesh(_Facets):
 
     @functools.cached_property
     def _columns(self) -> tuple[Array, Array, Array, Array]:
-        """The tilted triangles, the lines of a grid under them, and cell by cell the triangles above it and their ends."""
+        """The tilted triangles, the lines of a grid under them, and the triangles over its cells, with their ends."""
         tilted = self.facets @ _TILT
         size = int(np.clip(np.sqrt(len(tilted)), 4, 200))
         lines = np.linspace(tilted[..., :2].min(axis=(0, 1)), tilted[..., :2].max(axis=(0, 1)), size + 1)[1:-1].T

@@ -31,7 +31,7 @@ def pose(problem: Problem) -> Posed:
     if not spec.domain:
         raise ProblemError("`solve` needs a [domain]. Add one, or for a driven system use `learn`.")
     if not spec.equations:
-        raise ProblemError("`solve` needs `equations`. Add them, or use `learn`.")
+        raise ProblemError("`solve` needs `equations`. Add them, or use `learn` or `discover`.")
     observations = observations_of(problem)
     posed = Posed(problem, observations, signals_of(problem, observations))
     if spec.unknowns and spec.data and not posed.training:

@@ -88,9 +88,9 @@ class Problem:
         vars(self).update(helpers=helpers, operators=operators, reference=reference, guesses=guesses)
         vars(self).update(tables=tables, logs=logs)
 
-    def reaching(self, reach: float) -> "Problem":
-        """The problem with its infinite ranges cut off elsewhere."""
-        other = Problem(None, replace(self.kept, reach=reach), **dict(self.spec))
+    def changed(self, reach: float | None = None, **keys: Any) -> "Problem":
+        """The problem with other keys, or with its infinite ranges cut off elsewhere. No file is read again."""
+        other = Problem(None, replace(self.kept, reach=reach or self.kept.reach), **dict(self.spec) | keys)
         vars(other).update(tables=self.tables, logs=self.logs, reference=self.reference)
         return other
 

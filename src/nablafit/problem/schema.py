@@ -165,6 +165,14 @@ class Shape(_Table):
         return self
 
 
+class Discover(_Table):
+    targets: Annotated[tuple[str, ...], Field(min_length=1)]
+    terms: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
+    degree: Annotated[_Count, Field(le=8)] = 3
+    order: Annotated[_Whole, Field(ge=0, le=6)] = 3
+    method: Literal["sparse", "symbolic"] = "sparse"
+
+
 class Weights(_Table):
     data: _Weight = 1.0
     initial: _Weight = 1.0
@@ -211,6 +219,7 @@ class Spec(_Table):
     inputs: dict[str, Input] = {}
     data: tuple[Data, ...] = ()
     recurrent: Recurrent = Recurrent()
+    discover: Discover | None = None
     training: Training = Training()
 
 
@@ -237,6 +246,7 @@ _TABLES: dict[str, type[BaseModel]] = {
     "shapes": Shape,
     "data": Data,
     "recurrent": Recurrent,
+    "discover": Discover,
     "training": Training,
 }
 
@@ -248,7 +258,7 @@ _MOST_ENTRIES = {
     "shapes": 200,
     "regions": 24,
     "inputs": 64,
-    "unknowns": 200,
+    "unknowns": 600,
     "equations": 200,
     "conditions": 500,
     "constants": 2000,
@@ -281,13 +291,16 @@ def _check_strays(keys: Mapping[str, Any]) -> None:
         "inputs",
         "data",
         "recurrent",
+        "discover",
         "training",
     ):
         entries = keys.get(table)
         entries = entries[-1] if isinstance(entries, list) and entries else entries
         for key, value in entries.items() if isinstance(entries, Mapping) else ():
             could_be_a_name = isinstance(value, int | float | Mapping) or key in keys
-            if key in Spec.model_fields and (table in ("data", "recurrent", "training") or not could_be_a_name):
+            if key in Spec.model_fields and (
+                table in ("data", "recurrent", "discover", "training") or not could_be_a_name
+            ):
                 raise ProblemError(f"`{key}` has slipped under [{table}]. Move it above the first table header.")
 
 

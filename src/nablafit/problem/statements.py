@@ -144,7 +144,7 @@ class Statements:
         return place if count(place.probe(domain)) > 2 * bool(place.free and (place.regions or domain.shape)) else None
 
     def _between(self, name: str, statements: Mapping[str | None, Statement]) -> Iterator[Term]:
-        """Where a name has a meaning on both sides, the left of `=` takes the first region's and the right the second's."""
+        """A name with a meaning on both sides takes the first region's left of `=`, and the second's on the right."""
         first, second = (statements[home] for home in next(iter(statements.values())).places)
         for one, other, place in self._layout.interfaces():
             if {one.home, other.home} != set(first.places) or one.home == other.home:

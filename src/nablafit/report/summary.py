@@ -4,6 +4,8 @@ import textwrap
 from collections.abc import Mapping
 from typing import Any
 
+from nablafit.problem.library import spelled
+
 _ERRORS = {"reference_error": "reference error", "baseline_error": "baseline error"}
 
 
@@ -17,6 +19,7 @@ def summarize(title: str, record: Mapping[str, Any]) -> str:
         *(f"  {label:<15}  {record[key]:.1e}" for key, label in _ERRORS.items() if key in record),
         *(f"  {split} RMSE  {_figures(own)}" for split, own in record.get("rmse", {}).items()),
         *(f"  {name} = {_estimate(own)}" for name, own in record.get("unknowns", {}).items()),
+        *(f"  {target} = {spelled(terms)}" for target, terms in record.get("equations", {}).items()),
         *(textwrap.fill(message, 100) for message in record["messages"]),
     ]
     return "\n".join(lines)

@@ -184,7 +184,7 @@ class System:
         return matrix.reshape(-1, len(self.weights))
 
     def sparsity(self, terms: int) -> list[tuple[Array, Array]]:
-        """For each network, its functions in a Jacobian over so many bases, and the rows that they touch; none if all do."""
+        """Each network's functions in a Jacobian over so many bases, and the rows they touch. Empty if that is all."""
         rows = [self._inputs_by_row(index, 0)[0] for index in range(len(self.feeds))]
         functions = np.arange(terms * len(self.parameters)).reshape(terms, -1)
         is_dense = all(len(own) == len(self.weights) for own in rows)

@@ -12,7 +12,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -47,20 +47,21 @@ class Contents:
     description: Mapping[str, Any]
     arrays: Mapping[str, Array]
     """The model, with `description`."""
+    extras: Mapping[str, str] = field(default_factory=dict)
 
 
-def _files(report: bool) -> list[str]:
-    return [_MODEL, _RESULT, _HISTORY, *[_PLOT] * report]
+def _files(report: bool, verb: str) -> list[str]:
+    return [_MODEL, _RESULT, _HISTORY, *[_PLOT] * report, *["discovered.toml"] * (verb == "discover")]
 
 
 @contextmanager
-def _staging(folder: Path, report: bool) -> Iterator[tuple[Path, list[str]]]:
+def _staging(folder: Path, files: list[str]) -> Iterator[tuple[Path, list[str]]]:
     """A scratch folder inside `folder`, and the files of the run that is there now."""
     with located(str(folder)):
         try:
             folder.mkdir(parents=True, exist_ok=True)
             earlier = _files_of_run(folder)
-            for name in _files(report):
+            for name in files:
                 if name not in earlier and os.path.lexists(folder / name):
                     raise ProblemError(
                         f"{name} is in the way, and is not part of a run. Move it, or choose another folder."
@@ -80,15 +81,15 @@ def holds_a_run(folder: Path) -> bool:
 def _files_of_run(folder: Path) -> list[str]:
     try:
         with _opened(folder) as (index, _):
-            return [name for name in _files(report=True) if name in index["files"]]
+            return [name for name in _files(True, "discover") if name in index["files"]]
     except ProblemError:
         return []
 
 
-def check_writable(folder: Path, report: bool) -> None:
+def check_writable(folder: Path, report: bool, verb: str = "solve") -> None:
     """Refuse before training what `write` would refuse after it."""
     missing = [own for own in (folder, *folder.parents) if not os.path.lexists(own)]
-    with _staging(folder, report):
+    with _staging(folder, _files(report, verb)):
         pass
     for own in missing:
         own.rmdir()
@@ -103,10 +104,11 @@ def remove(folder: Path) -> None:
 
 
 def write(folder: Path, contents: Contents, plot: Callable[[Path], object] | None) -> None:
+    files = _files(bool(plot), contents.verb)
     index = {
         "format": FORMAT,
         "verb": contents.verb,
-        "files": _files(bool(plot)),
+        "files": files,
         "record": contents.record,
         "problem": contents.problem.spec.model_dump(exclude_defaults=True),
         "reach": contents.problem.kept.reach,
@@ -116,7 +118,7 @@ def write(folder: Path, contents: Contents, plot: Callable[[Path], object] | Non
     arrays: dict[str, Any] = {"index": np.frombuffer(json.dumps(index).encode(), np.uint8)}
     arrays |= {"history": list(contents.history.values()), **contents.arrays}
     arrays |= {f"mesh {name}": triangles for name, triangles in contents.problem.kept.meshes.items()}
-    with _staging(folder, bool(plot)) as (scratch, earlier):
+    with _staging(folder, files) as (scratch, earlier):
         with (scratch / _MODEL).open("wb") as whole:
             np.savez(whole, allow_pickle=False, **arrays)
             whole.flush()
@@ -126,9 +128,11 @@ def write(folder: Path, contents: Contents, plot: Callable[[Path], object] | Non
             write_columns(file, contents.history)
         if plot:
             plot(scratch / _PLOT)
-        elif _PLOT in earlier:
-            (folder / _PLOT).unlink(missing_ok=True)
-        for name in _files(bool(plot)):
+        for name, text in contents.extras.items():
+            (scratch / name).write_text(text, encoding="utf-8")
+        for name in set(earlier) - set(files):
+            (folder / name).unlink(missing_ok=True)
+        for name in files:
             (scratch / name).replace(folder / name)
 
 
@@ -136,7 +140,7 @@ def write(folder: Path, contents: Contents, plot: Callable[[Path], object] | Non
 def _opened(folder: Path) -> Iterator[tuple[dict[str, Any], Mapping[str, Array]]]:
     if not (folder / _MODEL).is_file():
         raise ProblemError(
-            f"this is not a run folder: it has no {_MODEL}. Give the folder that `solve` or `learn` wrote."
+            f"this is not a run folder: it has no {_MODEL}. Give the folder that a training command wrote."
         )
     if (folder / _MODEL).is_symlink():
         raise ProblemError(f"{_MODEL} is a link, which is not followed. Put the file itself in the folder.")

@@ -21,9 +21,13 @@ if TYPE_CHECKING:
 
 _RECORDED = (
     *("status", "estimated_error", "reference_error", "baseline_error", "tolerance"),
-    *("rmse", "unknowns", "correlations", "noise", "messages", "seconds"),
+    *("rmse", "unknowns", "equations", "evidence", "correlations", "noise", "messages", "seconds"),
 )
-_KINDS = {"solve": ("solution", "Solution"), "learn": ("simulator", "Simulator")}
+_KINDS = {
+    "solve": ("solution", "Solution"),
+    "learn": ("simulator", "Simulator"),
+    "discover": ("discovery", "Discovery"),
+}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -42,6 +46,10 @@ class Result(abc.ABC):
     """In the user's units, by split and measured quantity. For `learn` it is that of free runs."""
     unknowns: Mapping[str, Mapping[str, Any]] | None = None
     """`value`, `stderr` and `identifiable`, by name."""
+    equations: Mapping[str, Mapping[str, float]] | None = None
+    """From `discover`: each target's terms and their coefficients."""
+    evidence: Mapping[str, Any] | None = None
+    """Their `stderr`, each term's `survival` under resampling, and the `rivals`."""
     correlations: Mapping[str, Mapping[str, float]] | None = None
     noise: Mapping[str, float] | None = None
     """The standard deviation that the residuals of a fit show, by measured quantity."""
@@ -62,6 +70,10 @@ class Result(abc.ABC):
     def rank(self) -> tuple[float, ...]:
         """Lower for the better of two results on one problem."""
         return (self.estimated_error,)
+
+    def _extras(self) -> dict[str, str]:
+        """Further text files for the run folder."""
+        return {}
 
     def _record(self) -> dict[str, Any]:
         return {key: getattr(self, key) for key in ("format", *_RECORDED) if getattr(self, key) is not None}
@@ -94,12 +106,14 @@ class Result(abc.ABC):
 
     def save(self, path: str | os.PathLike[str], report: bool = True) -> None:
         """Write the run folder, with `plot.png` if `report`. It replaces an earlier run there, and nothing else."""
-        contents = folder.Contents(self.verb, self._record(), self.history, self.problem, *self._encode())
+        contents = folder.Contents(
+            self.verb, self._record(), self.history, self.problem, *self._encode(), self._extras()
+        )
         folder.write(Path(path), contents, self.plot if report else None)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Open a run folder as a `Solution` or a `Simulator`. It needs neither the problem file nor its data."""
+    """Open a run folder as the kind of result that wrote it. It needs neither the problem file nor its data."""
     with folder.reading(Path(path)) as contents:
         # Each kind is imported only when needed, since a simulator brings JAX with it.
         module, name = _KINDS[contents.verb]

@@ -49,6 +49,10 @@ class Solution(Result):
         texts = (text for arguments in self.problem.names.unknowns.values() for text in arguments)
         return {text: value for text in texts if isinstance(value := reader.scalar(text), FieldValue)}
 
+    def _given(self, expression: Expr, columns: Mapping[Expr, Expr]) -> Expr:
+        """A column stands in for a field only as the argument of an unknown function."""
+        return expression.xreplace({call: call.xreplace(columns) for call in expression.atoms(UnknownFunction)})
+
     def columns(self) -> tuple[str, ...]:
         """What `predict` reads of its points."""
         return (*self.problem.domain.axes, *self._arguments())
@@ -95,11 +99,10 @@ class Solution(Result):
         except (TypeError, ValueError) as error:
             raise ProblemError(f"the points cannot be used ({error}). Give numbers, in shapes that agree.") from None
         flat, shape = {name: array.ravel() for name, array in zip(present, arrays, strict=True)}, np.shape(arrays)[1:]
-        # A column stands in for a field only as the argument of an unknown function.
         given = {value: symbol(name) for name, value in self._arguments().items() if name in flat}
         found, lacking = {}, []
         for name, expression in self._expressions(of).items():
-            expression = expression.xreplace({call: call.xreplace(given) for call in expression.atoms(UnknownFunction)})
+            expression = self._given(expression, given)
             if absent := sorted(axes_in(expression) - flat.keys()):
                 lacking += absent
             else:

@@ -47,9 +47,9 @@ def check_size(run: Run) -> None:
 
 
 def effort_of(run: Run, networks: Networks) -> int:
-    """How often some networks have grown. Refuses those that these settings and terms would not have made."""
+    """How often some networks have grown. Refuses those that these settings would not have made."""
     efforts = [effort for effort in range(MOST_EFFORT + 1) if _hidden(run, effort) == networks[0].perceptron.hidden]
-    kinds = [[own.kind for own in _features(run, run.formulation.domain, net.fields[0])] for net in networks]
+    kinds = [[own.kind for own in axis_features(run.formulation.domain.of(net.fields[0]))] for net in networks]
     if not efforts or kinds != [
         [own.kind for own in net.features[: len(known)]] for net, known in zip(networks, kinds, strict=True)
     ]:
@@ -111,8 +111,9 @@ def carried(run: Run, networks: Networks, box: Box) -> Networks:
     """The same functions, less their tangent terms, with their inputs scaled to another window."""
     moved = []
     for network in networks:
-        features, parameters = _features(run, box, network.fields[0]), network.parameters.copy()
-        features += network.features[len(features) :]
+        features, parameters = axis_features(box.of(network.fields[0])), network.parameters.copy()
+        # Only the axes are scaled to the window. The other inputs stay what the weights were trained on.
+        features = (*features, *network.features[len(features) :])
         weights, biases = network.perceptron.layers(parameters)[0]
         for column, old, new in zip(weights.T, network.features, features, strict=True):
             if old != new:

@@ -27,7 +27,7 @@ def first_cut(problem: Problem) -> Problem:
     finite = [abs(end) for axis in axes for end in problem.domain.ranges[axis] if abs(end) != problem.kept.reach]
     measured = [np.nanmax(np.abs(own.columns[axis])) for own in problem.tables for axis in axes if axis in own.columns]
     lengths = [own for axis in axes for own in (*_lengths(problem, axis), *_extents(problem, axis)) if 0 < own < np.inf]
-    return problem.reaching(
+    return problem.changed(
         float(max([*finite, *measured], default=0) * 1.5 + 4 * max(lengths, default=max(finite, default=0) or 1))
     )
 
@@ -72,7 +72,7 @@ def reach_out(
     for _ in range(_MOST_TRIES):
         if run.is_over:
             break
-        further = problem.reaching(_FURTHER * float(problem.kept.reach or 0))
+        further = problem.changed(_FURTHER * float(problem.kept.reach or 0))
         latest = attempt(
             further, replace(found.model, reach=problem.kept.reach) if found.verdict.status == "converged" else None
         )

@@ -18,6 +18,11 @@ class Run(Session):
     pace: float = 0.0
     """The seconds that the last level of tangent terms took, over the cube of its number of functions."""
 
+    @classmethod
+    def of(cls, session: Session, formulation: Formulation) -> "Run":
+        shared = session.settings, session.progress, session.started, session.deadline
+        return cls(*shared, interruption=session.interruption, formulation=formulation)
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self.sampler = Sampler(self.settings.sampling, self.rng)

@@ -58,13 +58,8 @@ def solve(
     if baseline and not (problem.spec.conditions or posed.training):
         raise ProblemError("a baseline is trained on conditions and data, and there are none. Leave the option out.")
     with training_session(settings, quiet) as session:
-        formulation = formulate(posed, Estimates.guessed(problem))
-        run = Run(
-            *(settings, session.progress, session.started, session.deadline),
-            interruption=session.interruption,
-            formulation=formulation,
-            earlier=earlier.model if earlier and not problem.kept.reach else None,
-        )
+        run = Run.of(session, formulate(posed, Estimates.guessed(problem)))
+        run.earlier = earlier.model if earlier and not problem.kept.reach else None
         check_size(run)
         for networks in run.earlier.windows if run.earlier else ():
             effort_of(run, networks)

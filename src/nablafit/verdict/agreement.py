@@ -68,7 +68,7 @@ class Agreement:
         spread = 1.0 if own.is_relative else float(np.std(own.values)) or rms(own.values)
         if size <= 3 * tolerance * spread and not own.noise:
             return
-        is_patterned, place = self._pattern()
+        is_patterned, place = self.pattern()
         name, amount = f"`{own.text}`", f"{size:.1%}" if own.is_relative else f"{size:.3g}"
         advice = "Look for a missing term, a wrong constant, condition or unit, or a guess that is far off"
         if not self.excess(used) <= _EXCESS:
@@ -91,22 +91,23 @@ class Agreement:
                 ),
             )
 
-    def _pattern(self) -> tuple[bool, str]:
+    def pattern(self) -> tuple[bool, str]:
         """Whether the residuals resemble those of their neighbours, and where their local mean is largest."""
         from scipy.spatial import KDTree
 
         points, residuals = self.observation.points, np.nan_to_num(self.residuals)
         places = np.column_stack([at / (np.ptp(at) or 1) for at in points.values()])
-        neighbours = min(int(np.clip(len(places) // 20, 2, 30)), len(places) - 1)
-        local = np.zeros(len(places))
-        if neighbours:
-            nearest = KDTree(places).query(places, neighbours + 1)[1]
+        # A few neighbours show a quick pattern, and many a faint one.
+        sizes = [min(int(own), len(places) - 1) for own in (2, np.clip(len(places) // 20, 2, 30))]
+        tree, likeness, local = KDTree(places), 0.0, np.zeros(len(places))
+        for neighbours in filter(None, sizes):
+            nearest = tree.query(places, neighbours + 1)[1]
             is_other = nearest != np.arange(len(places))[:, None]
             local = np.sum(residuals[nearest] * is_other, axis=1) / is_other.sum(axis=1)
-        likeness = residuals @ local / (np.linalg.norm(residuals) * np.linalg.norm(local) or 1)
-        worst = np.argmax(np.abs(neighbours * local + residuals))
+            likeness = max(likeness, residuals @ local / (np.linalg.norm(residuals) * np.linalg.norm(local) or 1))
+        worst = np.argmax(np.abs(sizes[-1] * local + residuals))
         place = ", ".join(f"{axis} = {at[worst]:.4g}" for axis, at in points.items())
-        return bool(likeness * np.sqrt(len(places) / 2) > 3.1), place
+        return bool(likeness * np.sqrt(len(places) / 2) > 3.2), place
 
 
 def scores(model: Model, observations: Iterable[Observation]) -> dict[str, dict[str, float | None]]:

@@ -128,7 +128,7 @@ def undefined(problem: Problem, model: Model, tolerance: float) -> Iterator[str]
             gap = np.nanmax(np.abs(model.evaluate(term.finer, points) - model.evaluate(term.residual, points)))
             parts = (np.abs(model.evaluate(part, points)) for part in sympy.Add.make_args(term.residual))
             if gap > tolerance * np.nanmax(sum(parts)):
-                yield f"The integral in {term.name} is too rough for its nodes. Split it where its integrand bends or peaks."
+                yield f"The integral in {term.name} is too rough for its nodes. Split it at its bends and peaks."
         for radicand in radicands(term.residual):
             values = model.evaluate(radicand, term.place.probe(model.domain))
             values = values[np.isfinite(values)]

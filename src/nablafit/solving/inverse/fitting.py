@@ -35,11 +35,11 @@ _FREE = 3e3
 _CONTRADICTION = 400
 
 
-def fit(run: Run, posed: Posed) -> Findings:
+def fit(run: Run, posed: Posed, attempts: int = len(_ATTEMPTS)) -> Findings:
     estimates, earlier = run.formulation.estimates, None
     for signals in stand_ins(posed.signals):
         began = run.elapsed
-        found, snapshot = _best_attempt(run, replace(posed, signals=signals), estimates)
+        found, snapshot = _best_attempt(run, replace(posed, signals=signals), estimates, attempts)
         found = replace(found, model=replace(found.model, signals=posed.signals))
         if signals is posed.signals or snapshot is None:
             break
@@ -54,11 +54,11 @@ def fit(run: Run, posed: Posed) -> Findings:
     return found
 
 
-def _best_attempt(run: Run, posed: Posed, guessed: Estimates) -> tuple[Findings, Snapshot | None]:
+def _best_attempt(run: Run, posed: Posed, guessed: Estimates, most: int) -> tuple[Findings, Snapshot | None]:
     """A misfit may be a false minimum, so it is reported only when other starts do no better."""
     attempts: list[tuple[Findings, Snapshot | None]] = []
     settling = np.inf
-    for hardness, finer, scatter in _ATTEMPTS:
+    for hardness, finer, scatter in _ATTEMPTS[:most]:
         began = run.elapsed
         numbers = {name: guessed.known[name].scattered(scatter * run.rng.normal()) for name in guessed.numbers}
         formulation = formulate(posed, replace(guessed, numbers=numbers) if scatter else guessed)

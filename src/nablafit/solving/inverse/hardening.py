@@ -63,6 +63,29 @@ class Hardening:
                 return fitted
             stage = self._enlarged(self._bare(fitted.settled.stage, stage))
 
+    def relax(self, stage: Stage) -> Stage:
+        """Train at the present hardness only, and learn the noise."""
+        run = self._run
+        if not self._is_ode:
+            stage = self._shape(replace(stage, damping=max(stage.damping, 1e-6)), 12)
+            joint = Joint(run, stage)
+            joint.linearize(joint.start)[1].factor(stage.damping)
+            return replace(
+                stage, noise=reweighed(run, Settled(joint, joint.start, stage, True), joint.linearize(joint.start)[1])
+            )
+        if not tangents_of(stage.fits[0].networks):
+            stage = replace(self._with_terms(self._shape(stage, 3, is_frozen=True), 1), damping=1e-6)
+        for _ in range(3):
+            settled = settle(run, stage, 15, is_final=False)
+            if run.is_over or (solver := settled.solver()) is None:
+                return settled.stage
+            stage, is_known = self._learned(settled, solver)
+            split = self._split(stage, settled, 2.0)
+            if is_known and not split:
+                break
+            stage = split or stage
+        return stage
+
     def resume(self, stage: Stage) -> Fitted:
         """Go on from a stage that already follows the measurements."""
         stage = replace(stage, hardness=HARD / _FASTER, damping=1e-9)

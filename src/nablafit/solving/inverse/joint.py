@@ -46,6 +46,8 @@ class Stage:
     """How much more it costs to miss the terms than the measurements, each by the fields' own size."""
     priors: Mapping[str, Smoothness] = field(default_factory=dict)
     damping: float = FIRST_DAMPING
+    held: tuple[int, ...] = ()
+    """The numbers that are to stay as they are."""
 
     @property
     def estimates(self) -> Estimates:
@@ -221,6 +223,7 @@ class Joint:
                 self.matrices.append(link.jacobian(*arguments))
                 if len(values) and not self._is_frozen:
                     shared[:, rows] += link.system.unknown_jacobian(*arguments)
+            shared[list(self.stage.held)] = 0
             room = np.abs(values - self._bounds)
             self._limits = np.where(
                 np.isfinite(self._bounds), self._bounds + _NEAREST * (values - self._bounds), self._bounds

@@ -1,0 +1,88 @@
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import nablafit
+from benchmarks import rigs
+from nablafit import ConvergenceWarning, Problem, ProblemError, examples
+from nablafit.discovery.subsets import Quadratic
+
+T = np.linspace(0, 6, 150)
+
+
+def series(y, noise, **keys):
+    table = {"t": T, "y": np.random.default_rng(0).normal(y, noise)} | keys.pop("columns", {})
+    usual = {"discover": {"targets": ["y'"]}}
+    return Problem(fields=["y(t)"], domain={"t": [0, 6]}, data=[{"table": table}], **usual | keys)
+
+
+def assert_found(result, target, terms):
+    assert result.status == "converged"
+    assert result.equations[target].keys() == terms.keys()
+    for term, truth in terms.items():
+        stderr = result.evidence["stderr"][target][term]
+        assert abs(result.equations[target][term] - truth) < 3.5 * stderr < 0.1 * abs(truth)
+
+
+def test_a_second_order_law_from_positions_and_its_run(tmp_path):
+    nablafit.discover(examples.copy("discover-ode", tmp_path)).save(tmp_path / "run")
+    result = nablafit.load(tmp_path / "run")
+    assert_found(result, "v''", {"v": -1, "v'": 1.5, "v^2*v'": -1.5})
+    assert result.evidence["survival"]["v''"]["v"] == 1
+    assert result.rmse["valid"]["v"] == pytest.approx(0.02, rel=0.3)
+    assert result.predict({"v": 2, "v'": 1}, "v''")["v''"] == pytest.approx(-6.5, rel=0.03)
+    found = Problem.load(tmp_path / "run" / "discovered.toml").changed(conditions=["v(0) = 0.3", "v'(0) = 0"])
+    assert nablafit.solve(found).predict({"t": 2})["v"] == pytest.approx(result.predict({"t": 2})["v"], abs=0.1)
+
+
+def test_a_pde_from_scattered_samples(tmp_path):
+    assert_found(nablafit.discover(examples.copy("discover-pde", tmp_path)), "c_t", {"c_x": -0.6, "c_xx": 0.08})
+
+
+def test_a_driven_system_in_large_units():
+    y = 1e6 * rigs.integrated(lambda t, y: 2 * np.sin(3 * t) - y**3, [1.5], T)[0]
+    problem = series(y, 5e3, inputs={"u(t)": {"hold": "cubic"}}, columns={"u": 1e-3 * np.sin(3 * T)})
+    assert_found(nablafit.discover(problem), "y'", {"u": 2e9, "y^3": -1e-12})
+
+
+def test_a_formula_that_no_product_holds():
+    y = rigs.integrated(lambda _, y: -np.tanh(1.3 * y), [4.0], T)[0]
+    result = nablafit.discover(series(y, 0.002, discover={"targets": ["y'"], "method": "symbolic"}))
+    at = np.linspace(0.1, 12, 9)
+    assert result.status == "converged"
+    np.testing.assert_allclose(result.predict({"y": at}, "y'")["y'"], -np.tanh(1.3 * at), rtol=0.02)
+
+
+def test_noise_has_no_equation():
+    with pytest.warns(ConvergenceWarning, match="only noise|do not settle"):
+        nablafit.discover(series(0 * T, 1), time_limit=20)
+
+
+@given(st.integers(0, 1000))
+def test_the_search_finds_what_trying_every_subset_does(seed):
+    rng = np.random.default_rng(seed)
+    columns = rng.normal(size=(7, 60)) * 10.0 ** rng.integers(-6, 6, (7, 1))
+    values = (columns[:3] / np.std(columns[:3], axis=1, keepdims=True)).sum(axis=0) + 0.1 * rng.normal(size=60)
+    quadratic = Quadratic(columns @ columns.T, columns @ values, values @ values)
+    best = min(itertools.combinations(range(7), 3), key=quadratic.loss)
+    assert quadratic.path((), 5)[3] == quadratic.best_near((5,), 0.5) == best == (0, 1, 2)
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"discover": None}, "needs a"),
+        ({"discover": {"targets": ["y"]}}, "not a derivative"),
+        ({"discover": {"targets": ["y'", "y''"]}}, "one target"),
+        ({"discover": {"targets": ["y'"], "terms": ["z"]}}, "not declared"),
+        ({"discover": {"targets": ["y'"], "terms": ["y'"]}}, "a target itself"),
+        ({"discover": {"targets": ["y'"], "degre": 2}}, "Did you mean `degree`"),
+        ({"equations": ["y' = 1"]}, "takes no `equations`"),
+    ],
+)
+def test_refusals(keys, message):
+    with pytest.raises(ProblemError, match=message):
+        nablafit.discover(series(T, 0.1, **keys))
