@@ -68,7 +68,7 @@ def test_the_search_finds_what_trying_every_subset_does(seed):
     values = (columns[:3] / np.std(columns[:3], axis=1, keepdims=True)).sum(axis=0) + 0.1 * rng.normal(size=60)
     quadratic = Quadratic(columns @ columns.T, columns @ values, values @ values)
     best = min(itertools.combinations(range(7), 3), key=quadratic.loss)
-    assert quadratic.path((), 5)[3] == quadratic.best_near((5,), 0.5) == best == (0, 1, 2)
+    assert quadratic.path((), 5)[3] == quadratic.best_near((5,), 0.2) == best == (0, 1, 2)
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ _SECONDS_TO_SAVE = 0.3
 _SECONDS_TO_PLOT = 1.5
 
 app = typer.Typer(
-    help="Solve, fit and discover differential equations, and learn driven systems, with physics-informed neural networks.\n\n"
+    help="Solve, fit and discover differential equations with physics-informed neural networks.\n\n"
     "To start: `nablafit example oscillator`, then `nablafit solve oscillator.toml`.",
     no_args_is_help=True,
     add_completion=False,

@@ -99,6 +99,9 @@ def assess(run: Run, fit: Fit, refinement: Refinement, past: Past) -> Assessment
     by_field = natural(fit.survey)
     naturals = np.maximum(past.natural, [max(by_field[piece] for piece in layout.pieces(own)) for own in fields])
     yardstick = total.yardstick(naturals, run.settings.tolerance)
+    # The two parts of a complex field share one yardstick.
+    is_kin = np.array([[one.name == other.name for other in fields] for one in fields])
+    yardstick = np.sqrt(yardstick**2 @ is_kin / is_kin.sum(axis=0))
     # A field that has hardly begun to move is not yet held to its own tiny variation. The overall error is.
     lenient = np.maximum(yardstick, 0.1 * naturals) if run.formulation.time else yardstick
 

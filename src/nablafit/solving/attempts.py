@@ -167,7 +167,7 @@ class Search:
                 return outcome
             self._suspicions, self._is_contradictory = 0, False
         fit = start_fit(run, window, guess, self._effort)
-        patience_ends = run.elapsed + run.seconds_left / (2 if run.formulation.time else 1)
+        patience_ends = run.elapsed + run.seconds_left / (3 if run.formulation.time else 1)
         while True:
             fit = self._shape(fit)
             if not run.formulation.time:
@@ -187,6 +187,9 @@ class Search:
             self._attempts += 1
             self._fruitless += not (is_hopeless and can_shrink)
             patience = 8 if can_shrink else 3 if self._effort == self._most_effort else 12
+            # A window of a PDE is not worth much more work for a target that it nearly meets and has stopped nearing.
+            is_near = self._best is not None and self._best.assessment.local < 2.5 * self._target
+            patience = 1 if is_near and can_shrink and not self._is_ode else patience
             if run.is_over or (is_late and self._best) or self._fruitless > patience:
                 return self._best and replace(self._best, is_contradictory=self._is_contradictory)
             fit = self._next(fit, can_shrink, is_hopeless)
@@ -263,7 +266,8 @@ class Search:
         if is_hopeless:
             prefers_shorter = self._attempts % 4 != 0
         else:
-            prefers_shorter = not self._has_shrunk or self._errors[-1] < self._errors[-2] / 3
+            # Growing a second time makes every later window several times dearer, so shrinking need gain less then.
+            prefers_shorter = not self._has_shrunk or self._errors[-1] < self._errors[-2] / (1.3 if self._effort else 3)
         self._has_shrunk = can_shrink and (prefers_shorter or not can_grow)
         if self._has_shrunk:
             guess = None if is_hopeless or self._is_ode else Guess(fit.networks, fit.survey.scaling)
