@@ -67,7 +67,7 @@ def draw_outline(problem: Problem, path: Path) -> Figure:
         **dict(zip(("xlabel", "ylabel", "zlabel"), axes, strict=False)), aspect="equal" if len(space) > 1 else "auto"
     )
     figure.suptitle(problem.spec.title, parse_math=False)
-    figure.legend(loc="outside right center", fontsize="small")
+    figure.legend(loc="outside lower center", fontsize="small", ncols=2)
     try:
         figure.savefig(path)
     except (OSError, ValueError) as error:

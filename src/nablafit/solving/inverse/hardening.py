@@ -69,10 +69,8 @@ class Hardening:
         if not self._is_ode:
             stage = self._shape(replace(stage, damping=max(stage.damping, 1e-6)), 12)
             joint = Joint(run, stage)
-            joint.linearize(joint.start)[1].factor(stage.damping)
-            return replace(
-                stage, noise=reweighed(run, Settled(joint, joint.start, stage, True), joint.linearize(joint.start)[1])
-            )
+            damped, here = joint.linearize(joint.start)[1], Settled(joint, joint.start, stage, True)
+            return replace(stage, noise=reweighed(run, here, damped)) if damped.factor(stage.damping) else stage
         if not tangents_of(stage.fits[0].networks):
             stage = replace(self._with_terms(self._shape(stage, 3, is_frozen=True), 1), damping=1e-6)
         for _ in range(3):
