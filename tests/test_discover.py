@@ -1,4 +1,5 @@
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -54,6 +55,18 @@ def test_a_formula_that_no_product_holds():
     at = np.linspace(0.1, 12, 9)
     assert result.status == "converged"
     np.testing.assert_allclose(result.predict({"y": at}, "y'")["y'"], -np.tanh(1.3 * at), rtol=0.02)
+
+
+@pytest.mark.parametrize("verb", [nablafit.solve, nablafit.learn])
+def test_a_fitted_function_as_a_formula(verb):
+    t = np.linspace(0, 30, 600)
+    y = rigs.integrated(lambda t, y: 1 + 0.9 * np.sin(t) - 2 * y / (0.5 + y), [0.1], t)[0]
+    table = {"t": t, "u": 1 + 0.9 * np.sin(t), "y": np.random.default_rng(0).normal(y, 0.002)}
+    keys = {"equations": ["y' = u - loss(y)"], "unknowns": {"loss(y)": {}}, "inputs": {"u(t)": {"hold": "cubic"}}}
+    problem = Problem(fields=["y(t)"], **keys, domain={"t": [0, 30]}, data=[{"table": table}])
+    shortest = next(iter(nablafit.formulas(verb(problem), "loss")))
+    top, half = map(float, re.fullmatch(r"(.+)\*y/\((.+) \+ y\)", shortest).groups())
+    assert (top, half) == pytest.approx((2, 0.5), rel=0.03)
 
 
 def test_noise_has_no_equation():

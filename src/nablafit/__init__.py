@@ -7,6 +7,7 @@ from nablafit.errors import ConvergenceWarning, DomainWarning, ProblemError
 
 if TYPE_CHECKING:
     from nablafit.discovery.discover import discover
+    from nablafit.discovery.functions import formulas
     from nablafit.learning.learn import learn
     from nablafit.problem.problem import Problem
     from nablafit.results.result import Result, load
@@ -19,6 +20,7 @@ __all__ = [
     "ProblemError",
     "Result",
     "discover",
+    "formulas",
     "learn",
     "load",
     "solve",
@@ -32,6 +34,7 @@ _HOMES = {
     "solve": "solving.solve",
     "learn": "learning.learn",
     "discover": "discovery.discover",
+    "formulas": "discovery.functions",
 }
 
 

@@ -34,6 +34,7 @@ class Candidate:
     error: float
 
 
+@np.errstate(all="ignore")
 def candidates(variables: Mapping[str, Array], values: Array, name: str) -> list[Candidate]:
     """The best few formulas of each size: a form of one variable, times a plain factor, plus up to two plain terms."""
     plain = {"1": np.ones(len(values)), **variables}

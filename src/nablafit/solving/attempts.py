@@ -132,12 +132,15 @@ def climb(
         if rung or had or is_last or not skip_first:
             assessment = assess(run, fit, refinement, past)
             yield assessment
-            # Just short of the target, one more level is cheaper than new networks.
-            is_close = assessment.local < 4 * target and assessment.unexplained < 0.5 and not run.formulation.time
-            if not following and is_close and (terms + 1) * fit.size <= _MOST_FUNCTIONS and fits_in_time(terms + 1):
+            # With no window to shorten, one more level is cheaper than new networks for as long as levels gain much.
+            is_gaining = not run.formulation.time and assessment.unexplained < (
+                0.6 if assessment.local < 20 * target else 0.35
+            )
+            if not following and is_gaining and (terms + 1) * fit.size <= _MOST_FUNCTIONS and fits_in_time(terms + 1):
                 ladder.append(terms + 1)
                 is_last = False
-            if is_last or (rung and assessment.local > target * _BEST_GAIN_PER_LEVEL ** (len(ladder) - rung - 1)):
+            is_beyond = assessment.local > target * _BEST_GAIN_PER_LEVEL ** (len(ladder) - rung - 1)
+            if is_last or (rung and is_beyond and not is_gaining):
                 return
         coarser, fit = fit, refinement.fit
 
