@@ -96,9 +96,9 @@ def _linearised(run: Run, stage: Stage) -> _Linearised | None:
     misfit = np.sum(
         (left + quadratic.solve(everything := tuple(range(len(remainder)))) @ remainder)[joint.is_physics] ** 2
     )
-    # The networks of a PDE take some rounds to follow the data, and leave a pattern until then.
+    # The networks take some rounds to follow the data, and those of a PDE leave a pattern for longer.
     is_late = stage.hardness == _HARDNESSES[-1] and misfit > 0.3 * quadratic.loss(everything)
-    is_systematic = is_patterned and (bool(joint.links[0].bases) or bool(is_late))
+    is_systematic = is_patterned and (stage.hardness >= 1 if joint.links[0].bases else bool(is_late))
     return _Linearised(quadratic, remainder, left, max(price, _SYSTEMATIC * is_systematic))
 
 

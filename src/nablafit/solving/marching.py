@@ -49,9 +49,14 @@ class Sweep:
             guesses += [own] * (own.scaling.box.ranges[axis][0] == guesses[-1].scaling.box.ranges[axis][1])
         return run.formulation.model([own.scaling.box for own in guesses], (own.networks for own in guesses))
 
-    def add(self, outcome: Outcome) -> None:
+    def add(self, outcome: Outcome, is_last_resort: bool = False) -> None:
+        """As a last resort the witness is kept, which is likely to be better than its estimate says."""
         assessment = outcome.assessment
-        guess = Guess(assessment.fit.networks, assessment.fit.survey.scaling, outcome.effort)
+        guess = Guess(
+            assessment.finest if is_last_resort else assessment.fit.networks,
+            assessment.fit.survey.scaling,
+            outcome.effort,
+        )
         self.stages.append(Stage(guess, assessment.local, assessment.present))
         self.last, self.free = outcome, self.free or outcome.free
 

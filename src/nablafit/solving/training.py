@@ -28,7 +28,8 @@ def train(run: Run) -> tuple[Model, Evidence]:
         if outcome := Search(run, Past(), 0.7 * tolerance, guess.effort if guess else 0, bool(sweep.free)).train(
             window, guess
         ):
-            sweep.add(outcome)
+            assessment = outcome.assessment
+            sweep.add(outcome, is_last_resort=assessment.overall > tolerance and assessment.unexplained < 0.8)
     if sweep.last is None:
         return _unassessed(run, start_fit(run, window), run.stop)
     return sweep.model(run), _evidence(run, sweep, run.stop)
