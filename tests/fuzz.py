@@ -1,6 +1,7 @@
 """Feeds the grammar and the loader with atheris. Anything but a `ProblemError` is a fault. Not part of `make test`.
 
-Usage: pip install atheris; python tests/fuzz.py -max_total_time=600 -timeout=10 -len_control=0 -max_len=200 -rss_limit_mb=8000
+Usage, after `pip install atheris`:
+    python tests/fuzz.py -max_total_time=600 -timeout=10 -len_control=0 -max_len=200 -rss_limit_mb=8000
 """
 
 import contextlib
