@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test bench
+.PHONY: demo test test-slow bench
 
 demo: .venv/installed
 	mkdir -p build/demo
@@ -13,7 +13,10 @@ test: .venv/installed
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 2 -m "not slow"
+
+test-slow: .venv/installed
+	$(BIN)/pytest --numprocesses 2 -m slow
 
 bench: .venv/installed
 	$(BIN)/python -m benchmarks.speed

@@ -1,5 +1,4 @@
 import itertools
-import re
 
 import numpy as np
 import pytest
@@ -10,6 +9,9 @@ import nablafit
 from benchmarks import rigs
 from nablafit import ConvergenceWarning, Problem, ProblemError, examples
 from nablafit.discovery.subsets import Quadratic
+from nablafit.notation.formula import evaluate
+from nablafit.notation.names import Names
+from nablafit.notation.reader import Reader
 
 T = np.linspace(0, 6, 150)
 
@@ -39,6 +41,7 @@ def test_a_second_order_law_from_positions_and_its_run(tmp_path):
     assert nablafit.solve(found).predict({"t": 2})["v"] == pytest.approx(result.predict({"t": 2})["v"], abs=0.1)
 
 
+@pytest.mark.slow
 def test_a_pde_from_scattered_samples(tmp_path):
     assert_found(nablafit.discover(examples.copy("discover-pde", tmp_path)), "c_t", {"c_x": -0.6, "c_xx": 0.08})
 
@@ -49,6 +52,7 @@ def test_a_driven_system_in_large_units():
     assert_found(nablafit.discover(problem), "y'", {"u": 2e9, "y^3": -1e-12})
 
 
+@pytest.mark.slow
 def test_a_formula_that_no_product_holds():
     y = rigs.integrated(lambda _, y: -np.tanh(1.3 * y), [4.0], T)[0]
     result = nablafit.discover(series(y, 0.002, discover={"targets": ["y'"], "method": "symbolic"}))
@@ -58,6 +62,7 @@ def test_a_formula_that_no_product_holds():
 
 
 @pytest.mark.parametrize("verb", [nablafit.solve, nablafit.learn])
+@pytest.mark.slow
 def test_a_fitted_function_as_a_formula(verb):
     t = np.linspace(0, 30, 600)
     y = rigs.integrated(lambda t, y: 1 + 0.9 * np.sin(t) - 2 * y / (0.5 + y), [0.1], t)[0]
@@ -65,8 +70,9 @@ def test_a_fitted_function_as_a_formula(verb):
     keys = {"equations": ["y' = u - loss(y)"], "unknowns": {"loss(y)": {}}, "inputs": {"u(t)": {"hold": "cubic"}}}
     problem = Problem(fields=["y(t)"], **keys, domain={"t": [0, 30]}, data=[{"table": table}])
     shortest = next(iter(nablafit.formulas(verb(problem), "loss")))
-    top, half = map(float, re.fullmatch(r"(.+)\*y/\((.+) \+ y\)", shortest).groups())
-    assert (top, half) == pytest.approx((2, 0.5), rel=0.03)
+    at = np.linspace(0.15, 1.2, 9)
+    found = evaluate(Reader(Names(("y",), (), {}, {}, {})).scalar(shortest), {"y": at})
+    np.testing.assert_allclose(found, 2 * at / (0.5 + at), rtol=0.05)
 
 
 def test_noise_has_no_equation():

@@ -191,6 +191,7 @@ def test_a_function_of_the_state():
         assert np.isnan(result.predict({"y": 30.0})["rate"])
 
 
+@pytest.mark.slow
 def test_a_pde_from_one_sensor_behind_a_quench():
     def probe(t, a):
         n = (2 * np.arange(200)[:, None] + 1) * np.pi

@@ -79,6 +79,7 @@ def test_unusable_signals(lstm, signals, state, message):
         lstm.predict(signals, state=state)
 
 
+@pytest.mark.slow
 def test_a_nonlinear_system_from_physics_alone():
     result, u = learn(EXAMPLES / "driven.toml"), 2.4 * np.sin(3 * T[:750] * 2)
     angle, _ = integrate(lambda a, w, u: [w, u - 0.8 * w - 9.81 * np.sin(a)], [0, 0], u, 0.02)
@@ -97,6 +98,7 @@ def test_physics_and_data_with_a_warm_up():
     assert [axes.get_title() for axes in result.plot().axes][1:] == ["output", "error", "loss"]
 
 
+@pytest.mark.slow
 def test_physics_and_a_record_of_one_of_two_states():
     keys = {"fields": ["x(t)"], "equations": ["x'' + 0.1*x' + x = u"], "inputs": {"u(t)": {}}}
     result = learn(Problem(**keys, data=[{"table": {"t": T, "u": FORCE, "x": X}}]))
@@ -104,6 +106,7 @@ def test_physics_and_a_record_of_one_of_two_states():
     assert relative_error(result.predict({"u": FORCE, "x": X}, of="x'")["x'"], V) < 1e-2
 
 
+@pytest.mark.slow
 def test_data_alone(tmp_path):
     rng, t = np.random.default_rng(2), 0.1 * np.arange(3000)
     inputs = [2 * rigs.multisine(t, 0.02, 0.8, rng), 1.5 * rigs.multisine(t[:500], 0.03, 0.7, rng)]
@@ -119,6 +122,7 @@ def test_data_alone(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["lstm-adam", "gru-adam"])
+@pytest.mark.slow
 def test_the_adam_recipes_cut_short(name):
     with pytest.warns(ConvergenceWarning, match="steps ran out"):
         result = learn(varied(EXAMPLES / f"{name}.toml", training={"steps": 200}))
@@ -126,6 +130,7 @@ def test_the_adam_recipes_cut_short(name):
     assert result.history["loss"][-1] < 0.2 * result.history["loss"][0]
 
 
+@pytest.mark.slow
 def test_dry_friction_from_guesses_that_are_far_off():
     result = learn(EXAMPLES / "friction.toml")
     assert result.status == "converged"
@@ -162,6 +167,7 @@ def test_a_model_that_misses_the_stated_noise():
         learn(grey("x'' + k*x = u", {"k": {}}, {"t": T, "u": FORCE, "x": X}, noise=1e-4))
 
 
+@pytest.mark.slow
 def test_an_unknown_function_and_a_root_near_zero(tmp_path):
     t = 0.05 * np.arange(1200)
     u = np.maximum(0, 0.3 + 1.2 * rigs.multisine(t, 0.03, 0.3, np.random.default_rng(4)))
@@ -175,6 +181,7 @@ def test_an_unknown_function_and_a_root_near_zero(tmp_path):
     assert found["f(0.4)"][0] == pytest.approx(0.3 * np.sin(1.2), abs=0.02)
 
 
+@pytest.mark.slow
 def test_a_system_with_no_input():
     t = 0.05 * np.arange(300)
     prey, predators = integrate(lambda a, b, _: [1.1 * a - 0.4 * a * b, 0.1 * a * b - 0.5 * b], [10, 3], t, 0.05)

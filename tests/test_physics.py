@@ -110,6 +110,7 @@ def test_a_forgotten_edge_shows_before_training(tmp_path):
     assert not doubts(pose(plane("square - disc")))
 
 
+@pytest.mark.slow
 def test_a_reentrant_corner():
     exact = "(x^2 + y^2)^(1/3)*sin(2/3*(atan2(-x - y, y - x) + 3*pi/4))"
     result = nablafit.solve(plane("ell", [f"u = {exact} on boundary"], reference={"u": exact}))
@@ -172,6 +173,7 @@ def test_a_layer_is_fitted_through_a_written_interface():
     assert result.unknowns["better"]["stderr"] < 0.02
 
 
+@pytest.mark.slow
 def test_a_flow_that_loads_an_elastic_wall(tmp_path):
     result = nablafit.solve(examples.copy("elastic-wall", tmp_path), tolerance=3e-3, time_limit=60)
     assert result.status == "converged"

@@ -158,6 +158,7 @@ def test_stiff_kinetics_with_an_algebraic_equation():
     check_against(solve(PROBLEMS / "robertson.toml"), answers.robertson())
 
 
+@pytest.mark.slow
 def test_the_kinetics_example():
     def rates(_, y):
         binding = 1e8 * (1e-6 - y[1]) * y[0] - 1e4 * y[1]
@@ -168,6 +169,7 @@ def test_the_kinetics_example():
     check_against(solve(EXAMPLES / "kinetics.toml"), {"t": t, "S": free, "ES": bound, "E": 1e-6 - bound})
 
 
+@pytest.mark.slow
 def test_the_quench_example():
     def slab(position, t, half):
         roots = np.pi * np.arange(200.0)[:, None] + 1
@@ -199,6 +201,7 @@ def test_an_orbit_is_not_mistaken_for_a_straight_line():
 
 
 @pytest.mark.parametrize("sampling", get_args(Sampling))
+@pytest.mark.slow
 def test_each_kind_of_sampling(sampling):
     keys = ("u(x, t)", "u_t + u*u_x = 0.1*u_xx", "u(x, 0) = front; u = front on boundary", {"u": "front"}, STRIP)
     result = solve(

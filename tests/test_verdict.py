@@ -55,6 +55,7 @@ def test_the_root_of_a_negative_number():
     assert "negative under a root" in result.messages[0]
 
 
+@pytest.mark.slow
 def test_an_equation_that_is_never_finite():
     result = fail("y(x)", "y'' = log(-1 - y^2)", ["y(0) = 0", "y(1) = 0"], {"x": [0, 1]})
     assert "not finite in equation 1" in result.messages[0]
@@ -73,6 +74,7 @@ def test_manufactured_problems(seed):
     assert found.error < 10 * found.estimated
 
 
+@pytest.mark.slow
 def test_resonance_has_no_solution():
     keys = ("u(x)", "u'' + pi^2*u = 1", ["u(0) = 0", "u(1) = 0"], {"x": [0, 1]})
     assert fail(*keys, training={"steps": 300}).status != "converged"
