@@ -1,11 +1,10 @@
-"""A formula for an unknown function that `solve` or `learn` has fitted."""
+"""A formula for an unknown function that `solve` has fitted."""
 
 import numpy as np
 
 from nablafit.arrays import Array, Points
 from nablafit.discovery.formulas import candidates
 from nablafit.errors import ProblemError, nearest
-from nablafit.geometry.box import Box
 from nablafit.notation.reader import Reader
 from nablafit.notation.symbols import symbol, unknown_function
 from nablafit.problem.library import spelled
@@ -20,10 +19,12 @@ def formulas(result: Result, name: str) -> dict[str, float]:
 
     Each is closer than all before it. The distance is taken over the values that the arguments had in the run.
     """
+    if not isinstance(result, Solution):
+        raise ProblemError("formulas are found for the functions of a `solve` run. Fit this one with `solve`.")
     functions = [own for own, arguments in result.problem.names.unknowns.items() if arguments]
     if name not in functions:
         raise ProblemError(f"`{name}` is not an unknown function. {nearest(name, functions, 'Name one of the run.')}")
-    variables, values = _solved(result, name) if isinstance(result, Solution) else _learned(result, name)
+    variables, values = _solved(result, name)
     found: dict[str, float] = {}
     for own in sorted(candidates(variables, values, "<k>"), key=lambda own: (len(own.terms), own.error)):
         if own.error < 0.7 * min(found.values(), default=np.inf):
@@ -37,17 +38,3 @@ def _solved(result: Solution, name: str) -> tuple[Points, Array]:
     variables = {text: model.evaluate(reader.scalar(text), points) for text in arguments}
     values = model.evaluate(unknown_function(name, (0,) * len(arguments))(*map(symbol, arguments)), variables)
     return {text: own[np.isfinite(values)] for text, own in variables.items()}, values[np.isfinite(values)]
-
-
-def _learned(result: Result, name: str) -> tuple[Points, Array]:
-    from nablafit.recurrent.grey import GreyBox
-    from nablafit.results.simulator import Simulator
-
-    assert isinstance(result, Simulator) and isinstance(result.machine, GreyBox)
-    estimates = result.machine.estimates
-    if name not in estimates.bumps:
-        raise ProblemError(f"the data gave no reason for `{name}` to leave its guess, so it is that constant.")
-    ranges = ((float(own.min()), float(own.max())) for own in estimates.bumps[name].centres.T)
-    box = Box(dict(zip(result.problem.names.unknowns[name], ranges, strict=True)))
-    variables = box.spread(_SAMPLES, np.random.default_rng(0))
-    return variables, estimates.values(np, result.parameters)[name](*variables.values())
