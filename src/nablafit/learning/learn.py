@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import jax
 import numpy as np
 
 from nablafit.arrays import Array
@@ -52,7 +53,7 @@ def learn(
         task.dynamics.states,
     ):
         raise ProblemError("the run to resume differs in its time step, outputs or states. Start afresh.")
-    with training_session(settings, quiet) as session:
+    with jax.enable_x64(True), training_session(settings, quiet) as session:
         # The closing free runs over all the data need some of the time.
         session.deadline -= min(0.15 * settings.time_limit, 10)
         splits = splits_of(task)

@@ -22,26 +22,38 @@ def _tanh_polynomial(order: int) -> np.polynomial.Polynomial:
 
 def _tanh(xp: ModuleType, z: AnyArray, terms: int) -> list[AnyArray]:
     value = xp.tanh(z)
-    derivatives = [value]
+    derivatives, square = [value], value * value if terms > 1 else None
     for order in range(1, terms):
         # The polynomials are alternately even and odd.
-        even = _horner(_tanh_polynomial(order).coef[1 - order % 2 :: 2].tolist(), value * value)
+        even = _horner(_tanh_polynomial(order).coef[1 - order % 2 :: 2].tolist(), square)
         derivatives.append(even if order % 2 else even * value)
     return derivatives
 
 
 def _sine(xp: ModuleType, z: AnyArray, terms: int) -> list[AnyArray]:
-    # XLA calls the C library for each sine, anew in every loop that uses it. A series vectorises.
-    half_turns = xp.round(z / np.pi)
-    sign, angle = 1 - 2 * (half_turns - 2 * xp.floor(half_turns / 2)), z - np.pi * half_turns
-    derivatives = [sign * angle * _horner(_SINE_SERIES, angle * angle), sign * _horner(_COSINE_SERIES, angle * angle)]
+    if xp is np:
+        # NumPy vectorises the tangent but not the sine, and one half-angle tangent gives the cosine too.
+        half = np.tan(0.5 * z)
+        doubled = 2 / (1 + half * half)
+        derivatives = [half * doubled, doubled - 1]
+    else:
+        # XLA calls the C library for each sine, anew in every loop that uses it. A series vectorises.
+        half_turns = xp.round(z / np.pi)
+        sign, angle = 1 - 2 * (half_turns - 2 * xp.floor(half_turns / 2)), z - np.pi * half_turns
+        square = angle * angle
+        derivatives = [sign * angle * _horner(_SINE_SERIES, square), sign * _horner(_COSINE_SERIES, square)]
     while len(derivatives) < terms:
-        derivatives.append(-derivatives[-2])
+        derivatives.append(-derivatives[-2] if len(derivatives) < 4 else derivatives[-4])
     return derivatives
 
 
 def _horner(coefficients: list[float], z: AnyArray) -> AnyArray:
-    return functools.reduce(lambda total, coefficient: total * z + coefficient, reversed(coefficients))
+    total = coefficients[-1] * z
+    for coefficient in coefficients[-2:0:-1]:
+        total += coefficient
+        total *= z
+    total += coefficients[0]
+    return total
 
 
 ACTIVATIONS = {"tanh": _tanh, "sine": _sine}

@@ -3,27 +3,19 @@
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
 from nablafit.arrays import Array, Points, count, take
+from nablafit.networks import kernels
 from nablafit.networks.features import Feature
+from nablafit.networks.kernels import Tangent
 from nablafit.networks.perceptron import Perceptron
 from nablafit.networks.taylor import Channels, channels_for
 from nablafit.notation.symbols import Field, Orders
 
-_CHUNK = 2048
-
-
-class Tangent(NamedTuple):
-    """The perceptron's derivative with respect to its parameters, at `base` and along `direction`.
-
-    This is linear in `direction`, so training it is a linear problem, which one Gauss-Newton step solves.
-    """
-
-    base: Array
-    direction: Array
+_SLAB = 32_768
+"""How many points have their inputs in memory at once."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,30 +38,25 @@ class Network:
         return np.stack([feature.jet(self.axes, channels, points) for feature in self.features])
 
     def derivative(self, field: Field, orders: Orders, points: Points) -> Array:
-        """One derivative of one field. This needs NumPy alone, so a saved model predicts without compiling."""
+        """One derivative of one field."""
         channels, output = channels_for([orders]), self.fields.index(field)
         values = np.empty(count(points))
-        for start in range(0, len(values), _CHUNK):
-            part = slice(start, start + _CHUNK)
+        for part in (slice(start, start + _SLAB) for start in range(0, len(values), _SLAB)):
             inputs = self.inputs(channels, take(points, part))
-            values[part] = self.perceptron.forward(np, channels, self.parameters, inputs)[output, -1]
-            for tangent in self.tangents:
-                values[part] += self.perceptron.tangent(np, channels, *tangent, inputs)[output, -1]
+            values[part] = kernels.outputs(self.perceptron, channels, self.parameters, self.tangents, inputs)[
+                output, -1
+            ]
         return self.scales[output] * values + (0 if any(orders) else self.offsets[output])
 
     def deviations(self, field: Field, orders: Orders, points: Points, moves: Array) -> Array:
         """What that derivative gains, as (move, point), from moves of the tangent terms: (move, term, weight)."""
         channels, output = channels_for([orders]), self.fields.index(field)
-        found = np.zeros((len(moves), count(points)))
-        for start in range(0, count(points), _CHUNK):
-            part = slice(start, start + _CHUNK)
-            inputs = self.inputs(channels, take(points, part))
-            cotangents = np.zeros((len(self.fields), *inputs.shape[1:]))
-            cotangents[output, -1] = self.scales[output]
-            for (base, _), move in zip(self.tangents, moves.swapaxes(0, 1), strict=True):
-                found[:, part] += move @ np.concatenate(
-                    self.perceptron.gradients(np, channels, base, inputs, cotangents)
-                )
+        inputs, found = self.inputs(channels, points), np.zeros((len(moves), count(points)))
+        cotangents = np.zeros((len(self.fields), *inputs.shape[1:]))
+        cotangents[output, -1] = self.scales[output]
+        functions = np.empty((self.perceptron.size, count(points)))
+        for (base, _), move in zip(self.tangents, moves.swapaxes(0, 1), strict=True):
+            found += move @ kernels.gradients(self.perceptron, channels, base, inputs, cotangents, functions)
         return found
 
     def rescaled(self, offsets: Mapping[Field, float], scales: Mapping[Field, float]) -> "Network":

@@ -11,7 +11,8 @@ import numpy as np
 
 from nablafit.arrays import AnyArray, Array
 from nablafit.networks.activations import ACTIVATIONS
-from nablafit.networks.taylor import Channels, Jet, compose, multiply, pull_back
+from nablafit.networks.taylor import Channels, Jet, chain_factors, compose, multiply, pull_back
+from nablafit.notation.symbols import Orders
 
 Layer = tuple[AnyArray, AnyArray]
 """Weights of shape (out, in), and biases."""
@@ -70,58 +71,58 @@ class Perceptron:
         return wider, grown
 
     def forward(self, xp: ModuleType, channels: Channels, parameters: AnyArray, inputs: AnyArray) -> AnyArray:
-        return self._pass(xp, channels, parameters, inputs, slopes=False)[0][-1]
+        return _stack(xp, self._pass(xp, channels, parameters, inputs, slopes=False)[0][-1])
 
     def tangent(
         self, xp: ModuleType, channels: Channels, parameters: AnyArray, direction: AnyArray, inputs: AnyArray
     ) -> AnyArray:
         """The rate at which the outputs change as the parameters move along `direction`."""
-        signals, slopes = self._pass(xp, channels, parameters, inputs, slopes=True)
-        first, *moves = self.layers(direction)
-        change = _affine(first, inputs)
+        (first, *signals), slopes = self._pass(xp, channels, parameters, inputs, slopes=True)
+        moves = self.layers(direction)
+        change = _affine(moves[0], first)
         for (weights, _), move, signal, slope in zip(
-            self.layers(parameters)[1:], moves, signals[1:], slopes, strict=False
+            self.layers(parameters)[1:], moves[1:], signals, slopes, strict=False
         ):
-            change = _affine(move, signal) + _mix(weights, _stack(xp, multiply(slope, _unstack(channels, change))))
-        return change
+            carried, change = multiply(slope, change), _affine(move, signal)
+            for orders in channels:
+                change[orders] += weights @ carried[orders]
+        return _stack(xp, change)
 
     def gradients(
         self, xp: ModuleType, channels: Channels, parameters: AnyArray, inputs: AnyArray, cotangents: AnyArray
     ) -> list[AnyArray]:
         """The gradient of sum(cotangents * outputs) for each point alone, in consecutive (parameter, point) blocks."""
         signals, slopes = self._pass(xp, channels, parameters, inputs, slopes=True)
+        behind: Jet = _unstack(channels, cotangents)
         blocks: list[AnyArray] = []
         for index, (weights, _) in reversed(list(enumerate(self.layers(parameters)))):
-            outer = sum(cotangents[:, None, k] * signals[index][None, :, k] for k in range(len(channels)))
-            blocks = [xp.reshape(outer, (weights.size, -1)), cotangents[:, 0], *blocks]
+            outer = xp.einsum("okp,ikp->oip", _stack(xp, behind), _stack(xp, signals[index]))
+            blocks = [outer.reshape(weights.size, -1), behind[channels[0]], *blocks]
             if index:
-                behind = _unstack(channels, _mix(weights.T, cotangents))
-                cotangents = _stack(xp, pull_back(slopes[index - 1], behind))
+                behind = pull_back(slopes[index - 1], {orders: weights.T @ own for orders, own in behind.items()})
         return blocks
 
     def _pass(
         self, xp: ModuleType, channels: Channels, parameters: AnyArray, inputs: AnyArray, slopes: bool
-    ) -> tuple[list[AnyArray], list[Jet]]:
+    ) -> tuple[list[Jet], list[Jet]]:
         """The input of each layer followed by the output, and if asked the jet of each activation's slope."""
-        signals, found = [inputs], []
+        signals, found = list[Jet]([_unstack(channels, inputs)]), list[Jet]()
         for layer, activation in zip(self.layers(parameters), (*self.activations, None), strict=True):
-            signal = _affine(layer, signals[-1])
+            jet: Jet = _affine(layer, signals[-1])
             if activation:
-                jet = _unstack(channels, signal)
-                outer = ACTIVATIONS[activation](xp, signal[:, 0], max(map(sum, channels)) + 1 + slopes)
-                signal = _stack(xp, compose(outer, jet))
-                found += [compose(outer[1:], jet)] if slopes else []
-            signals.append(signal)
+                outer = ACTIVATIONS[activation](xp, jet[channels[0]], max(map(sum, channels)) + 1 + slopes)
+                factors = chain_factors(jet)
+                jet = compose(outer, factors)
+                found += [compose(outer[1:], factors)] if slopes else []
+            signals.append(jet)
         return signals, found
 
 
-def _mix(weights: AnyArray, jets: AnyArray) -> AnyArray:
-    return (weights @ jets.reshape(len(jets), -1)).reshape(len(weights), *jets.shape[1:])
-
-
-def _affine(layer: Layer, jets: AnyArray) -> AnyArray:
+def _affine(layer: Layer, jet: Jet) -> dict[Orders, AnyArray]:
     weights, biases = layer
-    return _mix(weights, jets) + biases[:, None, None] * np.eye(jets.shape[1], 1)
+    mixed = {orders: weights @ own for orders, own in jet.items()}
+    mixed[next(iter(jet))] += biases[:, None]
+    return mixed
 
 
 def _unstack(channels: Channels, jets: AnyArray) -> Jet:
@@ -129,4 +130,4 @@ def _unstack(channels: Channels, jets: AnyArray) -> Jet:
 
 
 def _stack(xp: ModuleType, jet: Jet) -> AnyArray:
-    return xp.stack(list(jet.values()), axis=1)
+    return xp.concatenate([own[:, None] for own in jet.values()], axis=1)

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import operator
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -41,39 +42,53 @@ def _chain_rule(orders: Orders) -> dict[tuple[Orders, ...], int]:
     return products
 
 
-def compose(outer: Sequence[AnyArray], inner: Jet) -> Jet:
-    """The jet of f(z), from the jet of z and from f, f', f'', ... at z's value."""
+def chain_factors(inner: Jet) -> Mapping[Orders, Mapping[int, AnyArray]]:
+    """What multiplies each derivative of f in each derivative of f(z), from the jet of z. It is the same for any f."""
+    found: dict[Orders, dict[int, AnyArray]] = {orders: {} for orders in inner}
+    for orders, by_rank in found.items():
+        for factors, times in _chain_rule(orders).items() if any(orders) else ():
+            term = _product(times, *(inner[factor] for factor in factors))
+            by_rank[len(factors)] = by_rank[len(factors)] + term if len(factors) in by_rank else term
+    return found
+
+
+def compose(outer: Sequence[AnyArray], factors: Mapping[Orders, Mapping[int, AnyArray]]) -> Jet:
+    """The jet of f(z), from f, f', f'', ... at z's value and the `chain_factors` of z."""
     return {
-        orders: _total(
-            _product(times, outer[len(factors)], *(inner[factor] for factor in factors))
-            for factors, times in _chain_rule(orders).items()
-        )
-        for orders in inner
+        orders: _total(outer[rank] * factor for rank, factor in own.items()) if own else outer[0]
+        for orders, own in factors.items()
     }
 
 
-def _leibniz(channels: Iterable[Orders]) -> Iterator[tuple[Orders, int, Orders, Orders]]:
-    """The terms of the product rule: which derivative, how often, and the derivatives of the two factors."""
+Terms = Mapping[Orders, Sequence[tuple[int, Orders, Orders]]]
+"""For each channel of a result: how often a product occurs in it, and the channels of the two factors."""
+
+
+@functools.cache
+def _leibniz(channels: Channels) -> tuple[Terms, Terms]:
+    """The product rule, and its transpose in the second factor."""
+    forward, backward = ({orders: list[tuple[int, Orders, Orders]]() for orders in channels} for _ in range(2))
     for orders in channels:
         for lower in _below(orders):
             rest = tuple(a - b for a, b in zip(orders, lower, strict=True))
-            yield orders, math.prod(map(math.comb, orders, lower)), rest, lower
+            times = math.prod(map(math.comb, orders, lower))
+            forward[orders].append((times, rest, lower))
+            backward[lower].append((times, rest, orders))
+    return forward, backward
 
 
 def multiply(first: Jet, second: Jet) -> Jet:
-    terms = list(_leibniz(first))
-    return {
-        orders: _total(_product(times, first[a], second[b]) for whole, times, a, b in terms if whole == orders)
-        for orders in first
-    }
+    return _combined(_leibniz(tuple(first))[0], first, second)
 
 
 def pull_back(first: Jet, cotangent: Jet) -> Jet:
     """The transpose of multiplying by `first`."""
-    terms = list(_leibniz(first))
+    return _combined(_leibniz(tuple(first))[1], first, cotangent)
+
+
+def _combined(terms: Terms, first: Jet, second: Jet) -> Jet:
     return {
-        orders: _total(_product(times, first[a], cotangent[whole]) for whole, times, a, b in terms if b == orders)
-        for orders in first
+        orders: _total(_product(times, first[a], second[b]) for times, a, b in own) for orders, own in terms.items()
     }
 
 
@@ -81,6 +96,6 @@ def _product(times: int, first: AnyArray, *factors: AnyArray) -> AnyArray:
     return math.prod(factors, start=first if times == 1 else times * first)
 
 
-def _total(parts: Iterable[AnyArray]) -> AnyArray:
-    first, *rest = parts
-    return sum(rest, first)
+def _total(parts: Iterator[AnyArray]) -> AnyArray:
+    """The parts are fresh arrays, so the first can take up the others."""
+    return functools.reduce(operator.iadd, parts)

@@ -1,5 +1,6 @@
 """Damped linear least squares through a Gram matrix, on all cores."""
 
+import abc
 import functools
 import os
 import threading
@@ -19,7 +20,7 @@ Blocks = Sequence[tuple[Array, Array]]
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _WORK_PER_THREAD = 1e7
 _GRAM_DAMPING = 1e-14
-_QR_DAMPING = 1e-20
+PRECISE_DAMPING = 1e-20
 
 
 @functools.cache
@@ -90,11 +91,38 @@ def _block_gram(matrix: Array, blocks: Blocks) -> Array:
     return total
 
 
-class DampedSolver:
-    """Minimises |J x - b|^2 + damping |x|^2 for any b, through the smaller of J's two Gram matrices.
+class AbstractSolver(abc.ABC):
+    """Minimises |J x - b|^2 + damping |x|^2 for any b. The damping is relative to the mean square of J's columns."""
 
-    `transposed` is J as (parameter, row). The damping is relative to the mean square of J's columns.
-    """
+    @abc.abstractmethod
+    def factor(self, damping: float) -> bool:
+        """Prepare to solve with this damping. False if rounding has left the matrix indefinite."""
+
+    def factor_least(self, precise: bool = False) -> bool:
+        """Prepare to solve with as little damping as rounding allows. False if J is not finite.
+
+        `precise` costs several times as much, but does not square the condition number, and so gains three digits.
+        """
+        if precise:
+            return self._factor_precisely()
+        return any(self.factor(_GRAM_DAMPING * 10**power) for power in range(8))
+
+    @abc.abstractmethod
+    def _factor_precisely(self) -> bool: ...
+
+    @abc.abstractmethod
+    def solve(self, target: Array) -> Array: ...
+
+    @abc.abstractmethod
+    def apply(self, step: Array) -> Array: ...
+
+    @abc.abstractmethod
+    def amplify(self, vector: Array) -> Array:
+        """Stretch a vector of parameters along the directions that the residuals notice least."""
+
+
+class DampedSolver(AbstractSolver):
+    """Through the smaller of J's two Gram matrices. `transposed` is J as (parameter, row)."""
 
     def __init__(self, transposed: Array, blocks: Blocks = ()) -> None:
         self.transposed, self._blocks = transposed, blocks
@@ -103,7 +131,6 @@ class DampedSolver:
         self._gram: Array | None = None
 
     def factor(self, damping: float) -> bool:
-        """Prepare to solve with this damping. False if rounding has left the matrix indefinite."""
         if self._gram is None:
             is_sparse = len(self._blocks) > 1 and not self._by_rows
             self._gram = _block_gram(self._wide, self._blocks) if is_sparse else gram(self._wide)
@@ -112,17 +139,10 @@ class DampedSolver:
         self._factor, info = lapack.dpotrf(matrix.T, lower=True, clean=False, overwrite_a=True)
         return bool(info == 0 and np.isfinite(self._factor[-1, -1]))
 
-    def factor_least(self, precise: bool = False) -> bool:
-        """Prepare to solve with as little damping as rounding allows. False if J is not finite.
-
-        `precise` takes the factor from a QR decomposition. That costs several times as much, but it does not
-        square the condition number, and so gains about three digits.
-        """
-        if not precise:
-            return any(self.factor(_GRAM_DAMPING * 10**power) for power in range(8))
+    def _factor_precisely(self) -> bool:
         size = len(self._wide)
         ridge = np.eye(size, order="F") * (
-            _QR_DAMPING**0.5 * np.linalg.norm(self._wide) / np.sqrt(len(self.transposed))
+            PRECISE_DAMPING**0.5 * np.linalg.norm(self._wide) / np.sqrt(len(self.transposed))
         )
         self._factor = np.asfortranarray(lapack.dtpqrt(0, min(size, 32), ridge, self._wide.T, overwrite_a=True)[0].T)
         return bool(np.isfinite(self._factor[-1, -1]) and self._factor[-1, -1])
@@ -136,7 +156,6 @@ class DampedSolver:
         return step @ self.transposed
 
     def amplify(self, vector: Array) -> Array:
-        """Stretch a vector of parameters along the directions that the residuals notice least."""
         return vector - self.solve(self.apply(vector)) if self._by_rows else self._divide(vector)
 
     def _divide(self, vector: Array) -> Array:

@@ -1,5 +1,6 @@
 """Blocks of residuals over the parameters of some networks: what the optimizer sees."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,15 +8,23 @@ from dataclasses import dataclass
 import numpy as np
 
 from nablafit.arrays import AnyArray, Array, Points, count
+from nablafit.networks import kernels
 from nablafit.networks.estimates import Estimates
-from nablafit.networks.network import Network, Networks, Tangent, parameters_of, spans, tangents_of
+from nablafit.networks.kernels import Tangent
+from nablafit.networks.network import Network, Networks, parameters_of, spans, tangents_of
 from nablafit.networks.taylor import Channels
 from nablafit.notation.formula import Inputs, locate
 from nablafit.notation.symbols import Expr, Field, FieldValue
-from nablafit.optimize.linear import DampedSolver
+from nablafit.optimize.hardware import has_devices
+from nablafit.optimize.linear import AbstractSolver, DampedSolver
 from nablafit.problem.terms import Term
-from nablafit.residuals.kernels import kernels
 from nablafit.residuals.linearization import Linearization, linearization
+
+MATRIX_ENTRIES = 6e7
+"""The largest Jacobian that the product chooses by itself: half a gigabyte. Up to twice that is held in memory."""
+_DEVICE_ENTRIES = 1e5
+_GRAM_FUNCTIONS = 6000
+"""With more functions than this, their Gram matrix no longer pays."""
 
 Weigh = Callable[[Term, Points, Mapping[FieldValue, Array]], Array | float]
 """The factor on a term's residual at each point, given the term's slopes there."""
@@ -92,10 +101,8 @@ class System:
         self.feeds = [Feed(network, own, blocks) for network, own in zip(networks, channels, strict=True)]
         self._forms = [block.form for block in blocks]
         self._spans = spans(networks)
-        self._kernels = [kernels(feed.network.perceptron, feed.channels) for feed in self.feeds]
-        self._inputs = [kernel.split(feed.inputs) for kernel, feed in zip(self._kernels, self.feeds, strict=True)]
         self._starts = np.cumsum([0, *(np.prod(block.shape) for block in blocks)]).tolist()
-        self._row_inputs: dict[tuple[int, int], tuple[Array, list[Array]]] = {}
+        self._row_inputs: dict[tuple[int, int], tuple[Array, Array]] = {}
         self._last: tuple[Array, Sequence[Tangent], list[Array]] | None = None
         self._tangents = tangents_of(networks)
         self.parameters = parameters_of(networks)
@@ -126,12 +133,17 @@ class System:
         tangents = self._tangents if tangents is None else tangents
         # The last answer is kept, since an accepted step is asked about again.
         if self._last is None or self._last[0] is not parameters or self._last[1] is not tangents:
-            jets = []
-            for feed, kernel, inputs, span in zip(self.feeds, self._kernels, self._inputs, self._spans, strict=True):
-                own = [Tangent(base[span], direction[span]) for base, direction in tangents]
-                jets.append(feed.jets(kernel.forward(parameters[span], own, inputs)) if inputs else np.empty(0))
-            self._last = parameters, tangents, jets
+            pairs = zip(self.feeds, self._outputs(parameters, tangents), strict=True)
+            self._last = parameters, tangents, [feed.jets(own) for feed, own in pairs]
         return self._last[2]
+
+    def _outputs(self, parameters: Array | None, tangents: Sequence[Tangent]) -> Iterator[Array]:
+        for feed, span in zip(self.feeds, self._spans, strict=True):
+            outputs, terms = kernels.outputs, [Tangent(base[span], direction[span]) for base, direction in tangents]
+            if feed.network.perceptron.size * feed.inputs.shape[-1] > _DEVICE_ENTRIES and has_devices():
+                from nablafit.residuals.streaming import outputs
+            own = None if parameters is None else parameters[span]
+            yield outputs(feed.network.perceptron, feed.channels, own, terms, feed.inputs)
 
     def pick(self, jets: Sequence[AnyArray]) -> list[dict[FieldValue, AnyArray]]:
         """Each block's field values, from each network's jets."""
@@ -148,11 +160,7 @@ class System:
     def field_samples(self) -> dict[Field, Array]:
         """Each field's value at all the points."""
         pairs = zip(self.networks, self._jets(self.parameters, None), strict=True)
-        return {
-            field: jets[index, 0, : feed.inputs.shape[-1]]
-            for feed, (network, jets) in zip(self.feeds, pairs, strict=True)
-            for index, field in enumerate(network.fields)
-        }
+        return {field: jets[index, 0] for network, jets in pairs for index, field in enumerate(network.fields)}
 
     def residuals(self, parameters: Array, tangents: Sequence[Tangent] | None = None) -> Array:
         rows = [
@@ -160,30 +168,83 @@ class System:
         ]
         return self.weights * np.concatenate([np.empty(0), *rows])
 
-    def linearize(self, parameters: Array) -> tuple[Array, DampedSolver]:
-        return self.residuals(parameters), DampedSolver(self.jacobian(parameters, [parameters]), self.sparsity(1))
+    def response(self, tangents: Sequence[Tangent]) -> Array:
+        """The rate at which the residuals change as these terms are added to the networks."""
+        pairs = zip(self.networks, self._outputs(None, tangents), strict=True)
+        changes = self.pick([own * network.scales[:, None, None] for network, own in pairs])
+        rows = [
+            sum((slope * moved[value] for value, slope in own.items()), np.zeros(block.shape[1]))
+            for block, moved, terms in zip(self.blocks, changes, self.slopes(self.parameters), strict=True)
+            for own in terms
+        ]
+        return self.weights * np.concatenate(rows)
+
+    def linearize(self, parameters: Array) -> tuple[Array, AbstractSolver]:
+        return self.residuals(parameters), self.solver(parameters, [parameters])
+
+    def solver(
+        self, parameters: Array, bases: Sequence[Array], tangents: Sequence[Tangent] | None = None
+    ) -> AbstractSolver:
+        """For the matrix that `jacobian` gives. One that is too large for memory, or worth a device, is streamed."""
+        functions, rows = len(bases) * len(parameters), len(self.weights)
+        is_for_devices = functions * rows > _DEVICE_ENTRIES and functions <= _GRAM_FUNCTIONS and has_devices()
+        if functions * rows <= 2 * MATRIX_ENTRIES and not is_for_devices:
+            return DampedSolver(self.jacobian(parameters, bases, tangents), self._sparsity(len(bases)))
+        from nablafit.optimize.streamed import GramSolver, SketchedSolver
+        from nablafit.residuals.streaming import Part, StreamedJacobian
+
+        parts, strips = [], []
+        for feed, span, _, touched, *arrays in self._strips(parameters, tangents):
+            parts.append(Part(feed.network.perceptron, feed.channels, span.start))
+            strips.append((np.zeros((*arrays[0].shape[:-1], rows)), np.zeros((*arrays[1].shape[:-1], rows))))
+            strips[-1][0][..., touched], strips[-1][1][..., touched] = arrays
+        jacobian = StreamedJacobian(parts, strips, bases)
+        if functions <= _GRAM_FUNCTIONS:
+            return GramSolver(jacobian)
+        chosen, weights = self._sample(int(MATRIX_ENTRIES / functions))
+        sketch = np.zeros((len(bases), len(parameters), len(chosen)))
+        for part, (inputs, cotangents) in zip(parts, strips, strict=True):
+            own = inputs[..., chosen], cotangents[..., chosen] * weights, np.empty((part.perceptron.size, len(chosen)))
+            for base, out in zip(bases, sketch, strict=True):
+                part.of(out)[:] += kernels.gradients(part.perceptron, part.channels, part.of(base), *own)
+        return SketchedSolver(jacobian, sketch.reshape(functions, -1))
+
+    def _sample(self, size: int) -> tuple[Array, Array]:
+        """About so many rows, from each term by the root of its length, and factors that let them stand for all."""
+        terms = [row for block in self.by_block(np.arange(len(self.weights))) for row in block]
+        share = size / sum(np.sqrt(len(row)) for row in terms)
+        sizes = [int(np.clip(share * np.sqrt(len(row)), 1, len(row))) for row in terms]
+        chosen = [row[np.arange(own) * len(row) // own] for row, own in zip(terms, sizes, strict=True)]
+        return np.concatenate(chosen), np.repeat(np.sqrt(np.divide([*map(len, terms)], sizes)), sizes)
 
     def jacobian(self, parameters: Array, bases: Sequence[Array], tangents: Sequence[Tangent] | None = None) -> Array:
         """The terms, linearized at `parameters`, applied to the networks' tangent functions at each of `bases`.
 
         The result is (function, row). With the parameters themselves as the only base, it is the Jacobian.
         """
-        slopes = self.slopes(parameters, tangents)
-        matrix = (np.zeros if self.sparsity(1) else np.empty)((len(bases), len(parameters), len(self.weights)))
-        for index, (feed, kernel, span) in enumerate(zip(self.feeds, self._kernels, self._spans, strict=True)):
-            for turn in range(max(map(len, feed.sites), default=0)):
-                rows, inputs = self._inputs_by_row(index, turn)
-                cotangents = self._cotangents(feed, turn, slopes)[..., rows]
-                for base, out in zip(bases, matrix[:, span], strict=True):
-                    if not turn and len(rows) == len(self.weights):
-                        kernel.gradients(base[span], inputs, cotangents, out)
-                        continue
-                    kernel.gradients(base[span], inputs, cotangents, part := np.empty((len(out), len(rows))))
-                    for start, stop, first in _runs(rows):
-                        out[:, first : first + stop - start] += part[:, start:stop]
+        matrix = (np.zeros if self._sparsity(1) else np.empty)((len(bases), len(parameters), len(self.weights)))
+        for feed, span, turn, rows, *arrays in self._strips(parameters, tangents):
+            fill = functools.partial(kernels.gradients, feed.network.perceptron, feed.channels)
+            for base, out in zip(bases, matrix[:, span], strict=True):
+                if not turn and len(rows) == len(self.weights):
+                    fill(base[span], *arrays, out)
+                    continue
+                part = fill(base[span], *arrays, np.empty((len(out), len(rows))))
+                for start, stop, first in _runs(rows):
+                    out[:, first : first + stop - start] += part[:, start:stop]
         return matrix.reshape(-1, len(self.weights))
 
-    def sparsity(self, terms: int) -> list[tuple[Array, Array]]:
+    def _strips(
+        self, parameters: Array, tangents: Sequence[Tangent] | None
+    ) -> Iterator[tuple[Feed, slice, int, Array, Array, Array]]:
+        """For each network and each number of a site: the rows that have it, and the inputs and cotangents there."""
+        slopes = self.slopes(parameters, tangents)
+        for index, (feed, span) in enumerate(zip(self.feeds, self._spans, strict=True)):
+            for turn in range(max(map(len, feed.sites), default=0)):
+                rows, inputs = self._inputs_by_row(index, turn)
+                yield feed, span, turn, rows, inputs, self._cotangents(feed, turn, slopes).take(rows, axis=-1)
+
+    def _sparsity(self, terms: int) -> list[tuple[Array, Array]]:
         """Each network's functions in a Jacobian over so many bases, and the rows they touch. Empty if that is all."""
         rows = [self._inputs_by_row(index, 0)[0] for index in range(len(self.feeds))]
         functions = np.arange(terms * len(self.parameters)).reshape(terms, -1)
@@ -213,7 +274,7 @@ class System:
         for form, block, values in zip(self._forms, self.blocks, self.values(parameters, tangents), strict=True):
             yield form, block.points, {**values, **given}
 
-    def _inputs_by_row(self, index: int, turn: int) -> tuple[Array, list[Array]]:
+    def _inputs_by_row(self, index: int, turn: int) -> tuple[Array, Array]:
         """The rows that have a site number `turn` in a network, and its inputs there."""
         if (index, turn) not in self._row_inputs:
             feed, rows, columns = self.feeds[index], [np.zeros(0, int)], [np.zeros(0, int)]
@@ -221,8 +282,7 @@ class System:
                 for site in list(sites.values())[turn : turn + 1]:
                     columns.append(np.tile(np.arange(site.start, site.stop), len(block.terms)))
                     rows.append(start + np.arange(len(columns[-1])))
-            inputs = self._kernels[index].split(feed.inputs[..., np.concatenate(columns)])
-            self._row_inputs[index, turn] = np.concatenate(rows), inputs
+            self._row_inputs[index, turn] = np.concatenate(rows), feed.inputs.take(np.concatenate(columns), axis=-1)
         return self._row_inputs[index, turn]
 
     def _cotangents(self, feed: Feed, turn: int, slopes: list[list[dict[FieldValue, Array]]]) -> Array:

@@ -10,8 +10,9 @@ import numpy as np
 from nablafit.arrays import Array
 from nablafit.networks.estimates import Estimates
 from nablafit.networks.features import Feature
+from nablafit.networks.kernels import Tangent
 from nablafit.networks.model import Deviations, Model
-from nablafit.networks.network import Network, Tangent
+from nablafit.networks.network import Network
 from nablafit.networks.perceptron import Perceptron
 from nablafit.networks.series import Series
 from nablafit.notation.reader import Reader

@@ -11,12 +11,11 @@ from nablafit.networks.network import Network, Networks
 from nablafit.networks.perceptron import Perceptron
 from nablafit.notation.symbols import Field
 from nablafit.residuals.scaling import Scaling
+from nablafit.residuals.system import MATRIX_ENTRIES
 from nablafit.solving.lengths import Layer
 from nablafit.solving.run import Run
 from nablafit.solving.seams import Seam
 
-MATRIX_ENTRIES = 6e7
-"""The largest Jacobian that the product chooses by itself: half a gigabyte."""
 MOST_EFFORT = 3
 _MOST_WEIGHTS = 60_000
 _PER_RADIAN = {"line": 1.0, "cos": 1 / np.pi, "sin": 1 / np.pi}
@@ -34,7 +33,7 @@ def _hidden(run: Run, size: int) -> tuple[int, ...]:
     return (round(min(48, (width + 2 * (max(map(len, formulation.families)) // 3)) * growth)),) * depth
 
 
-def check_size(run: Run) -> None:
+def check_size(run: Run, is_streamed: bool) -> None:
     """Refuse settings whose matrices would not fit in memory."""
     formulation, settings = run.formulation, run.settings
     hidden = _hidden(run, 0)
@@ -42,7 +41,7 @@ def check_size(run: Run) -> None:
     if weights > _MOST_WEIGHTS:
         raise ProblemError(f"training.layers: {weights:,} weights are past the limit of {_MOST_WEIGHTS:,}. Use fewer.")
     most = int(2 * MATRIX_ENTRIES / weights / formulation.equations)
-    if settings.points and settings.points > most:
+    if settings.points and settings.points > most and not is_streamed:
         raise ProblemError(f"training.points: the limit for this network is {most:,}. Use fewer, or leave the key out.")
 
 

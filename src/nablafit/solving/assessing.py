@@ -6,7 +6,8 @@ import numpy as np
 
 from nablafit.arrays import Array, Points
 from nablafit.geometry.box import Box
-from nablafit.networks.network import Networks, Tangent, tangents_of
+from nablafit.networks.kernels import Tangent
+from nablafit.networks.network import Networks, tangents_of
 from nablafit.solving.refining import Refinement
 from nablafit.solving.run import Run
 from nablafit.solving.sampling import Survey
@@ -143,11 +144,6 @@ def _gauge(run: Run, box: Box, functions: int) -> tuple[Points, Array]:
 
 def _response(survey: Survey, mode: Array) -> float:
     """The size of the residuals that a function causes, on points that it was not chosen by."""
-    system, tangents = survey.system, tangents_of(survey.system.networks)
-    nudge = 1e-4
-    parts = list(zip(tangents, mode.reshape(len(tangents), -1), strict=True))
-    ahead, behind = (
-        system.residuals(system.parameters, [Tangent(base, old + by * new) for (base, old), new in parts])
-        for by in (nudge, -nudge)
-    )
-    return float(np.nan_to_num(np.linalg.norm(ahead - behind) / (2 * nudge), nan=1.0))
+    bases = [base for base, _ in tangents_of(survey.system.networks)]
+    response = survey.system.response(list(map(Tangent, bases, mode.reshape(len(bases), -1))))
+    return float(np.nan_to_num(np.linalg.norm(response), nan=1.0))

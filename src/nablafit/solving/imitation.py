@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from nablafit.arrays import Array, Points
 from nablafit.geometry.places import Place
-from nablafit.networks.network import Networks, Tangent, owner, with_parameters
+from nablafit.networks.kernels import Tangent
+from nablafit.networks.network import Networks, owner, with_parameters
 from nablafit.notation.symbols import Field, symbol
 from nablafit.optimize import gauss_newton
-from nablafit.optimize.linear import DampedSolver
 from nablafit.problem.terms import Term
 from nablafit.residuals.system import Block, System
 from nablafit.solving.run import Run
@@ -30,6 +30,6 @@ def imitate(
         parameters, damping = step.parameters, step.damping
     if not tangent:
         return with_parameters(networks, parameters)
-    solver = DampedSolver(system.jacobian(parameters, [parameters]))
+    solver = system.solver(parameters, [parameters])
     direction = solver.solve(-system.residuals(parameters)) if solver.factor(1e-12) else 0 * parameters
     return with_parameters(networks, parameters, [Tangent(parameters, direction)])

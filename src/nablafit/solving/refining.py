@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from nablafit.arrays import Array
-from nablafit.networks.network import Networks, Tangent, parameters_of, tangents_of, with_parameters
-from nablafit.optimize.linear import DampedSolver
+from nablafit.networks.kernels import Tangent
+from nablafit.networks.network import Networks, parameters_of, tangents_of, with_parameters
 from nablafit.solving.run import Run
 from nablafit.solving.sampling import Survey
 from nablafit.solving.shaping import Fit, affordable_rows
@@ -47,9 +47,7 @@ def refine(run: Run, fit: Fit, terms: int, coarser: Fit, target: float) -> Refin
     is_small = terms * fit.size <= _SMALL
     correction, residuals = np.zeros(terms * fit.size), system.residuals(parameters)
     for turn in range(_NEWTON_STEPS if is_small or not run.formulation.time else 1):
-        solver = DampedSolver(
-            system.jacobian(parameters, bases, corrected(correction) if turn else None), system.sparsity(terms)
-        )
+        solver = system.solver(parameters, bases, corrected(correction) if turn else None)
         if not np.isfinite(residuals).all() or not solver.factor_least(precise=is_small or target < _PRECISE_BELOW):
             return None
         step = solver.solve(-residuals)

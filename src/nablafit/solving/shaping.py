@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nablafit.arrays import Array
-from nablafit.networks.network import Networks, Tangent, parameters_of, with_parameters
+from nablafit.networks.kernels import Tangent
+from nablafit.networks.network import Networks, parameters_of, with_parameters
 from nablafit.notation.symbols import Field, Orders
 from nablafit.optimize import gauss_newton
 from nablafit.residuals.scaling import Scaling, balancing, leading_fields, natural_scales, pooled
-from nablafit.residuals.system import Block
-from nablafit.solving.architecture import MATRIX_ENTRIES
+from nablafit.residuals.system import MATRIX_ENTRIES, Block
 from nablafit.solving.run import Run
 from nablafit.solving.sampling import Survey
 from nablafit.solving.window import Window

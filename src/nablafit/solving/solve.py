@@ -60,7 +60,7 @@ def solve(
     with training_session(settings, quiet) as session:
         run = Run.of(session, formulate(posed, Estimates.guessed(problem)))
         run.earlier = earlier.model if earlier and not problem.kept.reach else None
-        check_size(run)
+        check_size(run, is_streamed=settings.optimizer == "gauss-newton" and not posed.is_inverse)
         for networks in run.earlier.windows if run.earlier else ():
             effort_of(run, networks)
         unphysical = train_baseline(run, posed) if baseline else None

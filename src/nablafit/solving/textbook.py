@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 
 from nablafit.arrays import AnyArray
@@ -49,6 +50,7 @@ class _Loss:
         return jnp.array(list(losses.values()))
 
 
+@jax.enable_x64(True)
 def descend(run: Run, fit: Fit) -> tuple[Fit, Stop]:
     """Train until the steps, the patience or the time run out, and return the weights with the lowest loss."""
     settings, window, scaling = run.settings, fit.survey.window, fit.survey.scaling

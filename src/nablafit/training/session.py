@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-import jax
 import numpy as np
 
 from nablafit.arrays import Array
@@ -93,11 +92,10 @@ class Session:
 
 @contextmanager
 def training_session(settings: Training, quiet: bool) -> Iterator[Session]:
-    """Double precision, serial BLAS, silent overflow and a gentle Ctrl-C, all undone afterwards."""
+    """Serial BLAS, silent overflow and a gentle Ctrl-C, all undone afterwards."""
     started = time.monotonic()
     deadline = started + settings.time_limit
     with (
-        jax.enable_x64(True),
         serial_blas(),
         interruptible(signal.SIGINT) as interruption,
         np.errstate(all="ignore"),

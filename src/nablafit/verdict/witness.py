@@ -15,7 +15,7 @@ from nablafit.geometry.places import Place
 from nablafit.networks.network import Networks
 from nablafit.networks.taylor import Channels
 from nablafit.notation.symbols import Expr
-from nablafit.optimize.linear import DampedSolver
+from nablafit.optimize.linear import AbstractSolver
 from nablafit.problem.terms import Term
 from nablafit.residuals.system import Block, System
 
@@ -53,7 +53,7 @@ class Errors:
 class Witness:
     space: Space
     system: System
-    solver: DampedSolver
+    solver: AbstractSolver
     correction: Array
     """The witness less the solution, as coefficients in the space."""
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from nablafit.arrays import Array, rms
 from nablafit.networks.estimates import Estimates
+from nablafit.networks.kernels import Tangent
 from nablafit.networks.model import Model
-from nablafit.networks.network import Tangent, tangents_of, with_parameters
+from nablafit.networks.network import tangents_of, with_parameters
 from nablafit.notation.symbols import unknowns_in
 from nablafit.optimize.chain import ChainSolver
 from nablafit.optimize.gauss_newton import FIRST_DAMPING
