@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.integrate import solve_ivp
 
+from benchmarks.peers.tasks import DIFFUSIVITY, wake
+
 
 def _table(x, t, u):
     return {"x": np.tile(x, len(t)), "t": np.repeat(t, len(x)), "u": np.ravel(u)}
@@ -25,8 +27,8 @@ def burgers(viscosity=0.01 / np.pi):
     return _table(x, times, rows)
 
 
-def _fourier(start, linear, nonlinear, modes, steps):
-    """Fourth-order Runge-Kutta with an integrating factor, on the ring from -1 to 1 and up to t = 1."""
+def fourier(start, linear, nonlinear, modes, steps, times):
+    """Fourth-order Runge-Kutta with an integrating factor, on the ring from -1 to 1, at so many times up to 1."""
     x, k, h = np.linspace(-1, 1, modes, endpoint=False), np.pi * np.arange(modes // 2 + 1), 1 / steps
     half, v, rows = np.exp(linear(k) * h / 2), np.fft.rfft(start(x)), []
 
@@ -38,9 +40,14 @@ def _fourier(start, linear, nonlinear, modes, steps):
         b = change(half * (v + a / 2))
         c = change(half * v + b / 2)
         v = half**2 * (v + a / 6) + half * (b + c) / 3 + change(half * (half * v + c)) / 6
-        if step % (steps // 20) == 0:
-            rows.append(np.fft.irfft(v)[:: modes // 512])
-    return _table(x[:: modes // 512], np.linspace(0.05, 1, 20), rows)
+        if step % (steps // times) == 0:
+            rows.append(np.fft.irfft(v))
+    return np.array(rows)
+
+
+def _fourier(start, linear, nonlinear, modes, steps):
+    rows = fourier(start, linear, nonlinear, modes, steps, 20)[:, :: modes // 512]
+    return _table(np.linspace(-1, 1, 512, endpoint=False), np.linspace(0.05, 1, 20), rows)
 
 
 def allen_cahn():
@@ -79,3 +86,19 @@ def heat_flux():
         "qx": -400 * a * amplitude * np.cos(a * x) * np.sin(b * y),
         "qy": -400 * b * amplitude * np.sin(a * x) * np.cos(b * y),
     }
+
+
+def helmholtz():
+    x, y = np.random.default_rng(0).uniform(-1, 1, (2, 4000))
+    return {"x": x, "y": y, "u": np.sin(np.pi * x) * np.sin(4 * np.pi * y)}
+
+
+def kovasznay():
+    x, y = np.random.default_rng(0).uniform([[-0.5], [-0.5]], [[1], [1.5]], (2, 4000))
+    return {"x": x, "y": y, **dict(zip("uvp", wake(np, x, y), strict=True))}
+
+
+def diffusivity(size=4000, seed=0):
+    x, t = np.random.default_rng(seed).random((2, size))
+    modes = (np.sin(n * np.pi * x) * np.exp(-DIFFUSIVITY * (n * np.pi) ** 2 * t) * by for n, by in ((1, 1), (3, 0.5)))
+    return {"x": x, "t": t, "u": sum(modes)}

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from nablafit.geometry.box import Box
 from nablafit.networks.activations import ACTIVATIONS
 from nablafit.networks.features import Feature, axis_features
-from nablafit.networks.network import Network, Tangent
+from nablafit.networks.kernels import Tangent
+from nablafit.networks.network import Network
 from nablafit.networks.perceptron import Perceptron
 from nablafit.networks.taylor import channels_for
 from nablafit.notation.symbols import Field

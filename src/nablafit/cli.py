@@ -2,10 +2,7 @@
 
 import contextlib
 import io
-import signal
 import sys
-import tempfile
-import time
 import warnings
 from pathlib import Path
 from typing import Annotated, Any
@@ -15,9 +12,6 @@ import typer
 import nablafit
 from nablafit import examples
 from nablafit.errors import located
-
-_SECONDS_TO_SAVE = 0.3
-_SECONDS_TO_PLOT = 1.5
 
 app = typer.Typer(
     help="Solve, fit and discover differential equations with physics-informed neural networks.\n\n"
@@ -92,20 +86,16 @@ def solve(
     resume: Resume = False,
     quiet: Quiet = False,
     no_report: NoReport = False,
+    cluster: Annotated[
+        str | None, typer.Option(help="Share the work with other processes: slurm, or HOST:PORT/RANK/COUNT.")
+    ] = None,
 ) -> None:
     """Train a network that solves a problem. The exit status is 0 if it converged, and 1 if not."""
-    _train(
-        "solve",
-        file,
-        out,
-        time_limit,
-        not no_report,
-        resume,
-        tolerance=tolerance,
-        seed=seed,
-        baseline=baseline,
-        quiet=quiet,
-    )
+    from nablafit.training.cluster import joined
+
+    options = {"tolerance": tolerance, "seed": seed, "baseline": baseline, "quiet": quiet}
+    with joined(cluster) if cluster else contextlib.nullcontext():
+        _train("solve", file, out, time_limit, not no_report, resume, **options)
 
 
 @app.command()
@@ -137,44 +127,10 @@ def discover(
     _train("discover", file, out, time_limit, not no_report, False, tolerance=tolerance, seed=seed, quiet=quiet)
 
 
-def _train(
-    verb: str, file: Path, out: Path | None, time_limit: float | None, report: bool, resume: bool, **options: Any
-) -> None:
-    started = time.monotonic()
-    from nablafit.results import folder
-    from nablafit.training.interrupts import interruptible
+def _train(*arguments: Any, **options: Any) -> None:
+    from nablafit.running import train
 
-    problem, out = nablafit.Problem.load(file), out or Path(file.stem)
-    limit = problem.training(time_limit=time_limit, tolerance=options["tolerance"], seed=options["seed"]).time_limit
-    folder.check_writable(out, report, verb)
-    checkpoint = out / "checkpoint"
-    if checkpoint.is_symlink():
-        raise nablafit.ProblemError(
-            f"{checkpoint} is a link, which is not followed. Move it, or choose another folder."
-        )
-    earlier = nablafit.load(checkpoint if folder.holds_a_run(checkpoint) else out) if resume else None
-    options |= {} if verb == "discover" else {"resume": earlier, "checkpoint": checkpoint}
-    train = getattr(nablafit, verb)
-    left = limit - (time.monotonic() - started) - _SECONDS_TO_SAVE - _SECONDS_TO_PLOT * report
-    with interruptible(signal.SIGINT, signal.SIGTERM):
-        with warnings.catch_warnings(action="ignore", category=nablafit.ConvergenceWarning), located(str(file)):
-            result = train(problem, time_limit=max(left, 1e-3), **options)
-        _save(result, out, report)
-        folder.remove(checkpoint)
-    if not options["quiet"] or result.status != "converged":
-        print(f"{result}\nSaved in {out}" + f"; see {out / 'plot.png'}" * report)
-    raise typer.Exit(result.status != "converged")
-
-
-def _save(result: "nablafit.Result", out: Path, report: bool) -> None:
-    """If the folder fails, as when the disk has filled up, the training is not to be lost with it."""
-    try:
-        result.save(out, report)
-    except nablafit.ProblemError as error:
-        with contextlib.suppress(OSError, nablafit.ProblemError):
-            result.save(spare := tempfile.mkdtemp(prefix="nablafit-"), report=False)
-            error = nablafit.ProblemError(f"{error} This run is in {spare} meanwhile.")
-        raise error from None
+    raise typer.Exit(not train(*arguments, **options))
 
 
 @app.command()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import sympy
 
-from nablafit.arrays import Array, Points, count, join, take
+from nablafit.arrays import Array, Points, count, join, rms, take
 from nablafit.errors import ProblemError, located, shorten
 from nablafit.geometry.box import Box
 from nablafit.notation.formula import evaluate, locate
@@ -33,6 +33,17 @@ class Observation:
     noise: float | None = None
     is_relative: bool = False
     weight: float | None = None
+
+    @property
+    def spread(self) -> float:
+        """The size of the values' variation, in the units of the noise."""
+        return 1.0 if self.is_relative else float(np.std(self.values)) or rms(self.values) or 1.0
+
+    def noise_units(self, fitted: Array, measured: Array) -> Array:
+        """What relative noise is relative to in some rows: the model's value, unless that comes near zero."""
+        sizes = np.abs(self.values)
+        floor = np.min(sizes, where=sizes > 0, initial=np.max(sizes) or 1.0)
+        return np.maximum(np.abs(fitted), np.maximum(np.abs(measured) / 2, floor))
 
     def only(self, rows: Array | slice) -> "Observation":
         return replace(self, points=take(self.points, rows), values=self.values[rows])

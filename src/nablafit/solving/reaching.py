@@ -98,7 +98,7 @@ def reach_out(
 
 def _gap(run: Run, model: Model, shorter: Model) -> float:
     gaps = []
-    for own in (own for own, flag in zip(run.formulation.parts, run.judged, strict=True) if flag):
+    for own in run.judged_parts:
         points = shorter.domain.of(own).spread(4000, run.rng)
         values, others = (one.evaluate(own.value(), points) for one in (model, shorter))
         # An eigenfunction may come out with either sign.

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nablafit.networks.model import Model
+from nablafit.notation.symbols import Field
 from nablafit.solving.formulation import Formulation
 from nablafit.solving.sampling import Sampler
 from nablafit.training.session import Session
@@ -21,10 +22,14 @@ class Run(Session):
     @classmethod
     def of(cls, session: Session, formulation: Formulation) -> "Run":
         shared = session.settings, session.progress, session.started, session.deadline
-        return cls(*shared, interruption=session.interruption, formulation=formulation)
+        return cls(*shared, interruption=session.interruption, clock=session.clock, formulation=formulation)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.sampler = Sampler(self.settings.sampling, self.rng)
         names = [own.name for own in self.formulation.parts]
         self.judged = np.isin(names, self.settings.judge or names)
+
+    @property
+    def judged_parts(self) -> list[Field]:
+        return [own for own, flag in zip(self.formulation.parts, self.judged, strict=True) if flag]

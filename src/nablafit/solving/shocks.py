@@ -118,7 +118,7 @@ def _marched(run: Run, enough: float) -> tuple[Model, dict[str, float]]:
 
 def _distance(run: Run, model: Model, other: Model) -> float:
     points, errors = model.domain.spread(50_000, run.rng), []
-    for own in (own for own, flag in zip(run.formulation.parts, run.judged, strict=True) if flag):
+    for own in run.judged_parts:
         values, others = (one.evaluate(own.value(), points) for one in (model, other))
         size = max(np.mean(np.abs(values - values.mean())), 1e-3 * abs(values.mean()))
         errors.append(np.mean(np.abs(values - others)) / (size or 1.0))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
@@ -22,6 +23,7 @@ from nablafit.solving.reaching import first_cut, reach_out
 from nablafit.solving.run import Run
 from nablafit.solving.shocks import is_conservation_law, train_law
 from nablafit.solving.training import train
+from nablafit.training import cluster
 from nablafit.training.resuming import UNFINISHED, Earlier, Keeper, earlier_run, no_worse
 from nablafit.training.session import training_session, warn_unless_converged
 from nablafit.verdict.agreement import scores
@@ -55,18 +57,21 @@ def solve(
     earlier = earlier_run(resume, problem, Solution)
     problem = first_cut(problem)
     posed = pose(problem)
+    if posed.is_inverse and cluster.rank() is not None:
+        raise ProblemError("a fit to data or of unknowns runs in one process. Start it without the others.")
     if baseline and not (problem.spec.conditions or posed.training):
         raise ProblemError("a baseline is trained on conditions and data, and there are none. Leave the option out.")
-    with training_session(settings, quiet) as session:
+    with training_session(settings, quiet, is_shared=True) as session, ExitStack() as keeping:
         run = Run.of(session, formulate(posed, Estimates.guessed(problem)))
         run.earlier = earlier.model if earlier and not problem.kept.reach else None
         check_size(run, is_streamed=settings.optimizer == "gauss-newton" and not posed.is_inverse)
         for networks in run.earlier.windows if run.earlier else ():
             effort_of(run, networks)
         unphysical = train_baseline(run, posed) if baseline else None
-        if checkpoint:
+        if checkpoint and not cluster.rank():
             unfinished = Verdict("unconverged", 1.0, (UNFINISHED,))
-            run.offer = Keeper(checkpoint, lambda model: _result(run, posed, Findings(model, unfinished), None))
+            keeper = Keeper(checkpoint, lambda model: _result(run, posed, Findings(model, unfinished), None))
+            run.offer = keeping.enter_context(keeper)
 
         def attempt(cut: Problem, guess: Model | None) -> Findings:
             nonlocal posed

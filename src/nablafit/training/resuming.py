@@ -21,21 +21,34 @@ Kind = TypeVar("Kind", bound=Result)
 
 
 class Keeper:
-    """Saves what training offers, now and then. `finish` makes a result of it."""
+    """Saves what training offers, now and then, and when training fails. `finish` makes a result of it."""
 
     def __init__(self, folder: str | os.PathLike[str], finish: Callable[[Any], Result]) -> None:
         self._folder, self._finish = Path(folder), finish
         self._due = time.monotonic() + SECONDS_BETWEEN_CHECKPOINTS
+        self._unsaved: Callable[[], Any] | None = None
         check_writable(self._folder, report=False)
 
     def __call__(self, make: Callable[[], Any]) -> None:
-        if (began := time.monotonic()) < self._due:
-            return
+        self._unsaved = make
+        if (began := time.monotonic()) >= self._due:
+            self._save()
+            self._due = time.monotonic() + max(SECONDS_BETWEEN_CHECKPOINTS, 20 * (time.monotonic() - began))
+
+    def __enter__(self) -> "Keeper":
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind and issubclass(kind, Exception):
+            self._save()
+
+    def _save(self) -> None:
+        make, self._unsaved = self._unsaved, None
         try:
-            self._finish(make()).save(self._folder, report=False)
+            if make:
+                self._finish(make()).save(self._folder, report=False)
         except ProblemError as error:
             warnings.warn(f"no checkpoint was saved. {error}", stacklevel=1)
-        self._due = time.monotonic() + max(SECONDS_BETWEEN_CHECKPOINTS, 20 * (time.monotonic() - began))
 
 
 def earlier_run(resume: Earlier, problem: Problem, kind: type[Kind]) -> Kind | None:

@@ -17,6 +17,7 @@ from nablafit.optimize.linear import serial_blas
 from nablafit.problem.schema import Training
 from nablafit.report.progress import Progress, showing_progress
 from nablafit.results.result import Result
+from nablafit.training.cluster import SharedClock, rank
 from nablafit.training.interrupts import interruptible
 from nablafit.verdict.status import Stop
 
@@ -30,6 +31,7 @@ class Session:
     steps: int = 0
     history: list[dict[str, float]] = field(default_factory=list)
     interruption: threading.Event = field(default_factory=threading.Event)
+    clock: Callable[[], float] = time.monotonic
     offer: Callable[[Callable[[], Any]], None] = field(default=lambda make: None)
     """Takes a function that makes the best model so far, and calls it when a checkpoint is due."""
 
@@ -38,11 +40,11 @@ class Session:
 
     @property
     def elapsed(self) -> float:
-        return time.monotonic() - self.started
+        return self.clock() - self.started
 
     @property
     def seconds_left(self) -> float:
-        return 0.0 if self.interruption.is_set() else self.deadline - time.monotonic()
+        return 0.0 if self.interruption.is_set() else self.deadline - self.clock()
 
     @property
     def stop(self) -> Stop:
@@ -65,7 +67,7 @@ class Session:
     @contextmanager
     def within(self, seconds: float) -> Iterator[None]:
         """Bring the deadline forward for a while."""
-        deadline, self.deadline = self.deadline, min(self.deadline, time.monotonic() + seconds)
+        deadline, self.deadline = self.deadline, min(self.deadline, self.clock() + seconds)
         try:
             yield
         finally:
@@ -75,6 +77,8 @@ class Session:
         """Count one step of the optimizer."""
         self.steps += 1
         total = sum(losses.values())
+        if isinstance(self.clock, SharedClock):
+            self.clock.tick(total)
         self.history.append({"step": self.steps, "seconds": self.elapsed, "loss": total, **losses})
         if self.settings.log_every and self.steps % self.settings.log_every == 0:
             self.progress.log(self.steps, {"loss": total, **losses})
@@ -91,17 +95,20 @@ class Session:
 
 
 @contextmanager
-def training_session(settings: Training, quiet: bool) -> Iterator[Session]:
-    """Serial BLAS, silent overflow and a gentle Ctrl-C, all undone afterwards."""
-    started = time.monotonic()
-    deadline = started + settings.time_limit
-    with (
-        serial_blas(),
-        interruptible(signal.SIGINT) as interruption,
-        np.errstate(all="ignore"),
-        showing_progress(quiet, settings.tolerance, deadline) as progress,
-    ):
-        yield Session(settings, progress, started, deadline, interruption=interruption)
+def training_session(settings: Training, quiet: bool, is_shared: bool = False) -> Iterator[Session]:
+    """Serial BLAS, silent overflow and a gentle Ctrl-C, all undone afterwards.
+
+    With `is_shared`, every process of a `jax.distributed` job takes part, and the first one shows the progress.
+    """
+    clock: Callable[[], float] = time.monotonic
+    with serial_blas(), interruptible(signal.SIGINT) as interruption, np.errstate(all="ignore"):
+        if is_shared and rank() is not None:
+            clock = shared = SharedClock(interruption, settings.time_limit)
+            settings, interruption = settings.model_copy(update={"time_limit": shared.time_limit}), shared.interruption
+        started = clock()
+        deadline = started + settings.time_limit
+        with showing_progress(quiet or bool(is_shared and rank()), settings.tolerance, deadline) as progress:
+            yield Session(settings, progress, started, deadline, interruption=interruption, clock=clock)
 
 
 def warn_unless_converged(result: Result) -> None:

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtrc
 
 from nablafit.arrays import Array, rms
 from nablafit.networks.model import Model
@@ -40,9 +39,7 @@ class Agreement:
         measured = self.observation.values
         if is_logarithmic(self.observation):
             return np.log(np.maximum(self.fitted / measured, 1e-30))
-        sizes = np.abs(measured)
-        floor = np.min(sizes, where=sizes > 0, initial=np.max(sizes) or 1.0)
-        units = np.maximum(np.abs(self.fitted), np.maximum(sizes / 2, floor)) if self.observation.is_relative else 1
+        units = self.observation.noise_units(self.fitted, measured) if self.observation.is_relative else 1
         return (self.fitted - measured) / units
 
     def noise(self, used: float) -> float:
@@ -56,6 +53,8 @@ class Agreement:
 
     def excess(self, used: float) -> float:
         """The residuals over the stated noise, or 1 if chance explains that."""
+        from scipy.special import chdtrc
+
         stated, spare = self.observation.noise, max(len(self.fitted) - used, 0.5)
         if not stated or self.observation.weight:
             return 1.0
@@ -64,8 +63,7 @@ class Agreement:
 
     def findings(self, used: float, tolerance: float) -> Iterator[tuple[bool, str]]:
         """Messages, each with whether it makes the fit a misfit."""
-        own, size = self.observation, self.noise(used)
-        spread = 1.0 if own.is_relative else float(np.std(own.values)) or rms(own.values)
+        own, size, spread = self.observation, self.noise(used), self.observation.spread
         if size <= 3 * tolerance * spread and not own.noise:
             return
         is_patterned, place = self.pattern()

@@ -63,7 +63,7 @@ def examine(run: Run, posed: Posed, fitted: Fitted) -> Findings:
         findings.append(
             (True, "No values were found that meet every term. Check the conditions, the guesses and the bounds.")
         )
-    if not stage.sensors and fitted.coarser:
+    if not stage.sensors:
         model, error = replace(model, deviations=None), max(numerical.values())
         for name, own in record["unknowns"].items():
             own["stderr"] = own["stderr"] and abs(own["value"] - fitted.coarser.model.estimates.numbers[name])
@@ -76,14 +76,10 @@ def examine(run: Run, posed: Posed, fitted: Fitted) -> Findings:
     return Findings(model, verdict, record, sum(own.surprise() for own in agreements))
 
 
-def _judged(run: Run) -> list[Field]:
-    return [own for own, flag in zip(run.formulation.parts, run.judged, strict=True) if flag]
-
-
 def _shares(run: Run, model: Model, deviations: Deviations, points: Points) -> dict[Field, float]:
     """The size of some moves beside each field's own variation."""
     moving, shares = replace(model, deviations=deviations), {}
-    for own in _judged(run):
+    for own in run.judged_parts:
         within = take(points, model.domain.of(own).contains(points))
         values = model.evaluate(own.value(), within)
         shares[own] = relative_error(values + moving.stderr(own.value(), within), values)
@@ -91,7 +87,7 @@ def _shares(run: Run, model: Model, deviations: Deviations, points: Points) -> d
 
 
 def distances(run: Run, model: Model, coarser: Model) -> dict[Field, float]:
-    within = {own: model.domain.of(own).spread(_GAUGE, run.rng) for own in _judged(run)}
+    within = {own: model.domain.of(own).spread(_GAUGE, run.rng) for own in run.judged_parts}
     return {
         own: relative_error(*(one.evaluate(own.value(), at) for one in (coarser, model))) for own, at in within.items()
     }

@@ -233,6 +233,8 @@ class Hardening:
 
     def _split(self, stage: Stage, settled: Settled, allowance: float) -> Stage | None:
         """Halve the windows of an ODE whose networks' own faults add up to more than so many standard deviations."""
+        if stage.hardness < 1:
+            return None
         run, joint = self._run, settled.joint
         allowed = allowance * joint.excess(settled.vector)
         limit = joint.firmness * np.clip(allowed / joint.firmness / np.sqrt(len(stage.fits)), 3e-7, 1e-3)
@@ -241,7 +243,7 @@ class Hardening:
             floor > max(limit, found.max() / 30) and spaces.can_halve(fit)
             for floor, fit in zip(found, stage.fits, strict=True)
         ]
-        if stage.hardness < 1 or not any(is_coarse) or len(stage.fits) + sum(is_coarse) > MOST_WINDOWS:
+        if not any(is_coarse) or len(stage.fits) + sum(is_coarse) > MOST_WINDOWS:
             return None
         parts = (spaces.halved(run, fit) if flag else [fit] for fit, flag in zip(stage.fits, is_coarse, strict=True))
         return replace(stage, fits=tuple(fit for part in parts for fit in part))

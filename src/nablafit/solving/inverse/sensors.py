@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import sympy
 
-from nablafit.arrays import Array, count, rms, take
+from nablafit.arrays import Array, count, take
 from nablafit.geometry.places import Place
 from nablafit.notation.formula import evaluate
 from nablafit.notation.functions import Below, Where
@@ -37,7 +37,7 @@ class Sensor:
 
     @classmethod
     def of(cls, run: Run, observation: Observation) -> "Sensor":
-        formulation, values = run.formulation, observation.values
+        formulation = run.formulation
         model = formulation.layout.piecewise(with_signals(observation.expression, formulation.signals))
         model = formulation.estimates.expanded(model)
         at = next((value.place[formulation.axis] for value in field_values(model) if formulation.axis), sympy.S.Zero)
@@ -46,8 +46,7 @@ class Sensor:
         difference = model - symbol(_MEASURED)
         residual = _logarithm(model / symbol(_MEASURED)) if is_logarithmic(observation) else difference
         terms = (Term(observation.name, own, Place(tuple(observation.points))) for own in (residual, difference))
-        spread = 1.0 if observation.is_relative else float(np.std(values)) or rms(values) or 1.0
-        luck, least = run.rng.random(len(order)), run.settings.tolerance * spread
+        luck, least = run.rng.random(len(order)), run.settings.tolerance * observation.spread
         return cls(observation.only(order), instants[order], next(terms), next(terms), luck, least)
 
     @property
@@ -61,17 +60,15 @@ class Sensor:
     def thinned(self, rows: Array, most: int) -> Array:
         return rows if len(rows) <= most else np.sort(rows[np.argpartition(self.luck[rows], most)[:most]])
 
-    def block(self, rows: Array, term: Term | None = None) -> Block:
+    def block(self, rows: Array) -> Block:
         points = take(self.observation.points | {_MEASURED: self.observation.values}, rows)
-        return Block((term or self.term,), points)
+        return Block((self.term,), points)
 
     def units(self, block: Block, residuals: Array) -> Array:
         """What the noise is relative to in each row: 1, or the model's value if no logarithm has seen to that."""
         if not self.observation.is_relative or self.term != self.difference:
             return np.ones(count(block.points))
-        measured, sizes = block.points[_MEASURED], np.abs(self.observation.values)
-        floor = np.min(sizes, where=sizes > 0, initial=np.max(sizes) or 1.0)
-        return np.maximum(np.abs(residuals + measured), np.maximum(np.abs(measured) / 2, floor))
+        return self.observation.noise_units(residuals + block.points[_MEASURED], block.points[_MEASURED])
 
 
 def _logarithm(ratio: Expr) -> Expr:
