@@ -62,13 +62,14 @@ def test_a_formula_that_no_product_holds():
 
 
 @pytest.mark.slow
-def test_a_fitted_function_as_a_formula():
+@pytest.mark.parametrize("verb", [nablafit.solve, nablafit.learn])
+def test_a_fitted_function_as_a_formula(verb):
     t = np.linspace(0, 30, 600)
     y = rigs.integrated(lambda t, y: 1 + 0.9 * np.sin(t) - 2 * y / (0.5 + y), [0.1], t)[0]
     table = {"t": t, "u": 1 + 0.9 * np.sin(t), "y": np.random.default_rng(0).normal(y, 0.002)}
     keys = {"equations": ["y' = u - loss(y)"], "unknowns": {"loss(y)": {}}, "inputs": {"u(t)": {"hold": "cubic"}}}
     problem = Problem(fields=["y(t)"], **keys, domain={"t": [0, 30]}, data=[{"table": table}])
-    shortest = next(iter(nablafit.formulas(nablafit.solve(problem), "loss")))
+    shortest = next(iter(nablafit.formulas(verb(problem), "loss")))
     at = np.linspace(0.15, 1.2, 9)
     found = evaluate(Reader(Names(("y",), (), {}, {}, {})).scalar(shortest), {"y": at})
     np.testing.assert_allclose(found, 2 * at / (0.5 + at), rtol=0.05)

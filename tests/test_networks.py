@@ -55,9 +55,10 @@ def test_gradients_point_by_point(double_precision):
     np.testing.assert_allclose(found.T, jax.jit(weighted)(parameters), rtol=1e-9, atol=1e-10)
 
 
-def test_the_sine_series_is_exact_to_rounding():
-    z = np.linspace(-50, 50, 10_001)
-    np.testing.assert_allclose(ACTIVATIONS["sine"](np, z, 2), [np.sin(z), np.cos(z)], atol=2e-14, rtol=0)
+@pytest.mark.parametrize("xp", [np, jnp])
+def test_the_sine_is_exact_to_rounding(xp, double_precision):
+    z = np.append(np.linspace(-50, 50, 10_001), np.pi * np.arange(-9, 9))
+    np.testing.assert_allclose(ACTIVATIONS["sine"](xp, z, 2), [np.sin(z), np.cos(z)], atol=2e-14, rtol=0)
 
 
 def test_widening_and_rescaling_keep_the_function():

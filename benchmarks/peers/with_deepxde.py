@@ -37,8 +37,11 @@ def build(trace, task, unknown):
 
         return task.residuals(torch, derivative, unknown, *x.split(1, dim=1))
 
+    def given(field):
+        return lambda x: task.boundary(np, *x.T)[field][:, None]
+
     conditions = [
-        dde.icbc.DirichletBC(geometry, lambda x, n=n: task.boundary(np, *x.T)[n][:, None], lambda _, on: on, n)
+        dde.icbc.DirichletBC(geometry, given(n), lambda _, on: on, n)
         for n in range(len(task.fields) if task.boundary else 0)
     ]
     if "a" in trace.answer:

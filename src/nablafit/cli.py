@@ -1,6 +1,7 @@
 """The `nablafit` command. Each command imports only what it needs."""
 
 import contextlib
+import gc
 import io
 import sys
 import warnings
@@ -203,6 +204,8 @@ def example(name: Annotated[str | None, typer.Argument(help="The example to copy
 
 
 def main() -> None:
+    # The libraries make many objects and free few, so collecting them as often as usual only slows the start.
+    gc.set_threshold(100_000)
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -211,3 +214,5 @@ def main() -> None:
     except nablafit.ProblemError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
+    finally:
+        gc.freeze()

@@ -1,5 +1,6 @@
 """Rearranging expressions that hold fields."""
 
+import functools
 from collections.abc import Mapping
 
 import sympy
@@ -7,8 +8,18 @@ import sympy
 from nablafit.notation.symbols import Expr, Field, FieldValue, field_values, symbol
 
 
+@functools.lru_cache(maxsize=4096)
 def slope(expression: Expr, value: Expr) -> Expr:
     """The derivative with respect to one field value or unknown, with the others held fixed."""
+    if expression == value or not expression.has(value):
+        return sympy.S.One if expression == value else sympy.S.Zero
+    # SymPy's own rules for sums and products ask whether each part is zero, which takes it seconds for a flow.
+    parts = expression.args
+    if expression.is_Add:
+        return sympy.Add(*(slope(part, value) for part in parts))
+    if expression.is_Mul:
+        rises = ((index, slope(part, value)) for index, part in enumerate(parts) if part.has(value))
+        return sympy.Add(*(sympy.Mul(*parts[:index], rise, *parts[index + 1 :]) for index, rise in rises))
     variable = sympy.Dummy(real=True)
     return expression.xreplace({value: variable}).diff(variable).xreplace({variable: value})
 

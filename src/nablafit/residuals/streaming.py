@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -14,19 +13,7 @@ from nablafit.networks.kernels import Tangent
 from nablafit.networks.perceptron import Perceptron
 from nablafit.networks.taylor import Channels
 from nablafit.optimize import devices
-
-
-@dataclass(frozen=True)
-class Part:
-    """A network, as far as compiling depends on it."""
-
-    perceptron: Perceptron
-    channels: Channels
-    start: int
-    """Where its parameters lie in the joint vector."""
-
-    def of(self, vector: AnyArray) -> AnyArray:
-        return vector[self.start : self.start + self.perceptron.size]
+from nablafit.residuals.strips import Part, Strip
 
 
 def _columns(parts: Sequence[Part], bases: AnyArray, strips: Any) -> AnyArray:
@@ -69,13 +56,14 @@ def _compiled(parts: tuple[Part, ...]) -> dict[str, Any]:
 
 
 class StreamedJacobian:
-    """Each strip holds one part's inputs and cotangents for every row. The functions are those at each base."""
+    """The strips are filled ones. The functions are the tangent functions at each base."""
 
     @jax.enable_x64(True)
-    def __init__(self, parts: Sequence[Part], strips: Sequence[tuple[Array, Array]], bases: Sequence[Array]) -> None:
-        self.shape = len(bases) * len(bases[0]), strips[0][0].shape[-1]
-        self._functions, self._bases = _compiled(tuple(parts)), devices.everywhere(np.array(bases))
-        self._slabs = list(zip(*(zip(*map(devices.slabs, own), strict=True) for own in strips), strict=True))
+    def __init__(self, strips: Sequence[Strip], bases: Sequence[Array]) -> None:
+        self.shape = len(bases) * len(bases[0]), len(strips[0].rows)
+        self._functions, self._bases = _compiled(tuple(own.part for own in strips)), devices.everywhere(np.array(bases))
+        pairs = (zip(devices.slabs(own.inputs), devices.slabs(own.cotangents), strict=True) for own in strips)
+        self._slabs = list(zip(*pairs, strict=True))
 
     @jax.enable_x64(True)
     def gram(self, factor: AnyArray | None = None) -> AnyArray:

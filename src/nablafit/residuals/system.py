@@ -1,30 +1,22 @@
 """Blocks of residuals over the parameters of some networks: what the optimizer sees."""
 
-import functools
-import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from nablafit.arrays import AnyArray, Array, Points, count
-from nablafit.networks import kernels
 from nablafit.networks.estimates import Estimates
 from nablafit.networks.kernels import Tangent
 from nablafit.networks.network import Network, Networks, parameters_of, spans, tangents_of
 from nablafit.networks.taylor import Channels
 from nablafit.notation.formula import Inputs, locate
 from nablafit.notation.symbols import Expr, Field, FieldValue
-from nablafit.optimize.hardware import has_devices
 from nablafit.optimize.linear import AbstractSolver, DampedSolver
 from nablafit.problem.terms import Term
 from nablafit.residuals.linearization import Linearization, linearization
-
-MATRIX_ENTRIES = 6e7
-"""The largest Jacobian that the product chooses by itself: half a gigabyte. Up to twice that is held in memory."""
-_DEVICE_ENTRIES = 1e5
-_GRAM_FUNCTIONS = 6000
-"""With more functions than this, their Gram matrix no longer pays."""
+from nablafit.residuals.solvers import is_held, outputs, streamed_solver
+from nablafit.residuals.strips import Part, Strip, assembled
 
 Weigh = Callable[[Term, Points, Mapping[FieldValue, Array]], Array | float]
 """The factor on a term's residual at each point, given the term's slopes there."""
@@ -139,9 +131,7 @@ class System:
 
     def _outputs(self, parameters: Array | None, tangents: Sequence[Tangent]) -> Iterator[Array]:
         for feed, span in zip(self.feeds, self._spans, strict=True):
-            outputs, terms = kernels.outputs, [Tangent(base[span], direction[span]) for base, direction in tangents]
-            if feed.network.perceptron.size * feed.inputs.shape[-1] > _DEVICE_ENTRIES and has_devices():
-                from nablafit.residuals.streaming import outputs
+            terms = [Tangent(base[span], direction[span]) for base, direction in tangents]
             own = None if parameters is None else parameters[span]
             yield outputs(feed.network.perceptron, feed.channels, own, terms, feed.inputs)
 
@@ -185,64 +175,26 @@ class System:
     def solver(
         self, parameters: Array, bases: Sequence[Array], tangents: Sequence[Tangent] | None = None
     ) -> AbstractSolver:
-        """For the matrix that `jacobian` gives. One that is too large for memory, or worth a device, is streamed."""
-        functions, rows = len(bases) * len(parameters), len(self.weights)
-        is_for_devices = functions * rows > _DEVICE_ENTRIES and functions <= _GRAM_FUNCTIONS and has_devices()
-        if functions * rows <= 2 * MATRIX_ENTRIES and not is_for_devices:
+        """For the matrix that `jacobian` gives."""
+        if is_held(len(bases) * len(parameters), len(self.weights)):
             return DampedSolver(self.jacobian(parameters, bases, tangents), self._sparsity(len(bases)))
-        from nablafit.optimize.streamed import GramSolver, SketchedSolver
-        from nablafit.residuals.streaming import Part, StreamedJacobian
-
-        parts, strips = [], []
-        for feed, span, _, touched, *arrays in self._strips(parameters, tangents):
-            parts.append(Part(feed.network.perceptron, feed.channels, span.start))
-            strips.append((np.zeros((*arrays[0].shape[:-1], rows)), np.zeros((*arrays[1].shape[:-1], rows))))
-            strips[-1][0][..., touched], strips[-1][1][..., touched] = arrays
-        jacobian = StreamedJacobian(parts, strips, bases)
-        if functions <= _GRAM_FUNCTIONS:
-            return GramSolver(jacobian)
-        chosen, weights = self._sample(int(MATRIX_ENTRIES / functions))
-        sketch = np.zeros((len(bases), len(parameters), len(chosen)))
-        for part, (inputs, cotangents) in zip(parts, strips, strict=True):
-            own = inputs[..., chosen], cotangents[..., chosen] * weights, np.empty((part.perceptron.size, len(chosen)))
-            for base, out in zip(bases, sketch, strict=True):
-                part.of(out)[:] += kernels.gradients(part.perceptron, part.channels, part.of(base), *own)
-        return SketchedSolver(jacobian, sketch.reshape(functions, -1))
-
-    def _sample(self, size: int) -> tuple[Array, Array]:
-        """About so many rows, from each term by the root of its length, and factors that let them stand for all."""
         terms = [row for block in self.by_block(np.arange(len(self.weights))) for row in block]
-        share = size / sum(np.sqrt(len(row)) for row in terms)
-        sizes = [int(np.clip(share * np.sqrt(len(row)), 1, len(row))) for row in terms]
-        chosen = [row[np.arange(own) * len(row) // own] for row, own in zip(terms, sizes, strict=True)]
-        return np.concatenate(chosen), np.repeat(np.sqrt(np.divide([*map(len, terms)], sizes)), sizes)
+        return streamed_solver(list(self._strips(parameters, tangents)), bases, terms)
 
     def jacobian(self, parameters: Array, bases: Sequence[Array], tangents: Sequence[Tangent] | None = None) -> Array:
         """The terms, linearized at `parameters`, applied to the networks' tangent functions at each of `bases`.
 
         The result is (function, row). With the parameters themselves as the only base, it is the Jacobian.
         """
-        matrix = (np.zeros if self._sparsity(1) else np.empty)((len(bases), len(parameters), len(self.weights)))
-        for feed, span, turn, rows, *arrays in self._strips(parameters, tangents):
-            fill = functools.partial(kernels.gradients, feed.network.perceptron, feed.channels)
-            for base, out in zip(bases, matrix[:, span], strict=True):
-                if not turn and len(rows) == len(self.weights):
-                    fill(base[span], *arrays, out)
-                    continue
-                part = fill(base[span], *arrays, np.empty((len(out), len(rows))))
-                for start, stop, first in _runs(rows):
-                    out[:, first : first + stop - start] += part[:, start:stop]
-        return matrix.reshape(-1, len(self.weights))
+        return assembled(self._strips(parameters, tangents), bases, len(self.weights))
 
-    def _strips(
-        self, parameters: Array, tangents: Sequence[Tangent] | None
-    ) -> Iterator[tuple[Feed, slice, int, Array, Array, Array]]:
-        """For each network and each number of a site: the rows that have it, and the inputs and cotangents there."""
+    def _strips(self, parameters: Array, tangents: Sequence[Tangent] | None) -> Iterator[Strip]:
         slopes = self.slopes(parameters, tangents)
         for index, (feed, span) in enumerate(zip(self.feeds, self._spans, strict=True)):
             for turn in range(max(map(len, feed.sites), default=0)):
                 rows, inputs = self._inputs_by_row(index, turn)
-                yield feed, span, turn, rows, inputs, self._cotangents(feed, turn, slopes).take(rows, axis=-1)
+                cotangents = self._cotangents(feed, turn, slopes).take(rows, axis=-1)
+                yield Strip(Part(feed.network.perceptron, feed.channels, span.start), rows, inputs, cotangents)
 
     def _sparsity(self, terms: int) -> list[tuple[Array, Array]]:
         """Each network's functions in a Jacobian over so many bases, and the rows they touch. Empty if that is all."""
@@ -298,9 +250,3 @@ class System:
                         output, channel, _ = addresses[value]
                         cotangents[output, channel, rows] = slope * feed.network.scales[output]
         return cotangents * self.weights
-
-
-def _runs(rows: Array) -> Iterator[tuple[int, int, int]]:
-    """Each stretch of consecutive rows: where it starts and stops in the list, and its first row."""
-    ends = [0, *(np.flatnonzero(np.diff(rows) > 1) + 1).tolist(), len(rows)]
-    return ((start, stop, int(rows[start])) for start, stop in itertools.pairwise(ends) if stop > start)

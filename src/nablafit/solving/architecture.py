@@ -11,7 +11,7 @@ from nablafit.networks.network import Network, Networks
 from nablafit.networks.perceptron import Perceptron
 from nablafit.notation.symbols import Field
 from nablafit.residuals.scaling import Scaling
-from nablafit.residuals.system import MATRIX_ENTRIES
+from nablafit.residuals.solvers import MATRIX_ENTRIES
 from nablafit.solving.lengths import Layer
 from nablafit.solving.run import Run
 from nablafit.solving.seams import Seam

@@ -70,7 +70,7 @@ def assess(run: Run, fit: Fit, refinement: Refinement, past: Past) -> Assessment
         # A field that is not square-integrable there has no error in the plain norm.
         weights = weights * np.minimum(corner.nearness(points), 1) ** 2
     scales = np.array([max(map(fit.survey.scaling.scales.__getitem__, layout.pieces(own))) for own in fields])[:, None]
-    scaled = (functions * (exists / scales)).reshape(len(functions), -1)
+    scaled = np.multiply(functions, exists / scales, out=functions).reshape(len(functions), -1)
 
     def tally(coefficients: Array) -> Tally:
         return Tally.of(weights, values, (coefficients.T @ scaled).reshape(-1, *values.shape) * scales)

@@ -11,7 +11,8 @@ from nablafit.networks.network import Networks, parameters_of, with_parameters
 from nablafit.notation.symbols import Field, Orders
 from nablafit.optimize import gauss_newton
 from nablafit.residuals.scaling import Scaling, balancing, leading_fields, natural_scales, pooled
-from nablafit.residuals.system import MATRIX_ENTRIES, Block
+from nablafit.residuals.solvers import MATRIX_ENTRIES
+from nablafit.residuals.system import Block
 from nablafit.solving.run import Run
 from nablafit.solving.sampling import Survey
 from nablafit.solving.window import Window
