@@ -15,11 +15,8 @@ NOISE_WHEN_THINNED = 0.05
 
 
 def lorenz(samples):
-    def rates(_, y):
-        return [10 * (y[1] - y[0]), y[0] * (28 - y[2]) - y[1], y[0] * y[1] - 8 / 3 * y[2]]
-
     t = np.linspace(0, 5, samples)
-    return {"t": t, "values": rigs.integrated(rates, [-5, 3, 22], t).T}
+    return {"t": t, "values": rigs.integrated(rigs.lorenz, [-8, 7, 27], t).T}
 
 
 def _on_a_ring(start, linear, samples):

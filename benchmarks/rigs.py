@@ -47,6 +47,10 @@ def integrated(rates, start, t):
     return integrate.solve_ivp(rates, (0, t[-1]), start, "DOP853", t, rtol=1e-11, atol=1e-13).y
 
 
+def lorenz(_, y):
+    return [10 * (y[1] - y[0]), y[0] * (28 - y[2]) - y[1], y[0] * y[1] - 8 / 3 * y[2]]
+
+
 def neuron(t, a=0.3, b=0.4, c=2.5, start=(-1, 1)):
     return integrated(lambda _, y: [c * (y[0] - y[0] ** 3 / 3 + y[1]), -(y[0] - a + b * y[1]) / c], start, t)
 

@@ -75,6 +75,17 @@ def test_a_fitted_function_as_a_formula(verb):
     np.testing.assert_allclose(found, 2 * at / (0.5 + at), rtol=0.05)
 
 
+@pytest.mark.slow
+def test_terms_that_the_data_cannot_tell_apart():
+    """On one wing of the attractor z hardly varies, and an exact fit with y*z in place of y has the same chi-square."""
+    t = np.linspace(0, 5, 1000)
+    states = rigs.integrated(rigs.lorenz, [-5, 3, 22], t)
+    noisy = np.random.default_rng(0).normal(states.T, 0.2 * states.std(axis=1))
+    keys = {"data": [{"table": dict(zip("txyz", [t, *noisy.T], strict=True))}], "domain": {"t": [0, 5]}}
+    with pytest.warns(ConvergenceWarning, match="do not settle"):
+        nablafit.discover(Problem(fields=["x(t)", "y(t)", "z(t)"], discover={"targets": ["x'", "y'", "z'"]}, **keys))
+
+
 def test_noise_has_no_equation():
     with pytest.warns(ConvergenceWarning, match="only noise|do not settle"):
         nablafit.discover(series(0 * T, 1), time_limit=20)

@@ -123,6 +123,10 @@ def _doubts(library: Library, choice: Choice) -> Iterator[str]:
     ]
     if not choice.subset:
         yield "No term explains the data better than none: they hold only noise, or the right terms are not on offer."
+    elif choice.twins:
+        target = library.targets[choice.twins[0][0] // len(library.terms)]
+        one, other = (library.terms[own % len(library.terms)] for own in choice.twins[0])
+        yield f"The data do not settle on one equation: in {target}, {other} fits as well as {one}. Measure more."
     elif listed or not choice.is_steady:
         detail = f" These terms come and go under resampling: {', '.join(listed)}." * bool(listed)
         yield f"The data do not settle on one equation.{detail} Measure more, or offer fewer terms."

@@ -26,7 +26,7 @@ class Quadratic:
     def loss(self, subset: Subset) -> float:
         return max(self.rest - float(self.load[list(subset)] @ self.solve(subset)), 1e-13 * self.rest)
 
-    def extended(self, subset: Subset) -> Subset:
+    def extended(self, subset: Subset, barred: Subset = ()) -> Subset:
         """With the one more that lowers the loss most."""
         own, diagonal = list(subset), np.diag(self.information)
         sizes = np.sqrt(diagonal[own]).clip(1e-150)[:, None]
@@ -34,7 +34,7 @@ class Quadratic:
         reach = np.linalg.solve(crossed[:, own] / sizes.T + 1e-12 * np.eye(len(own)), crossed)
         left = diagonal - np.sum(crossed * reach, axis=0)
         gains = (self.load - (self.load[own] / sizes[:, 0]) @ reach) ** 2 / np.maximum(left, 1e-9 * diagonal + 1e-300)
-        gains[own] = -1
+        gains[[*subset, *barred]] = -1
         return tuple(sorted((*subset, int(np.argmax(gains)))))
 
     def exchanged(self, subset: Subset) -> Subset:
