@@ -11,7 +11,7 @@ import numpy as np
 import nablafit
 from benchmarks import answers, environments, rigs
 
-NOISE_WHEN_THINNED = 0.05
+NOISE_WHEN_THINNED = 0.02
 
 
 def lorenz(samples):
@@ -41,11 +41,11 @@ def kdv(samples):
 
 
 SYSTEMS = {
-    "lorenz": (lorenz, [1000, 200, 100, 50], {"x'": ["x", "y"], "y'": ["x", "y", "x*z"], "z'": ["z", "x*y"]}),
-    "burgers": (burgers, [(64, 40), (25, 20), (12, 10), (8, 8)], {"u_t": ["u*u_x", "u_xx"]}),
-    "kdv": (kdv, [(64, 40), (25, 20), (12, 10), (8, 8)], {"u_t": ["u*u_x", "u_xxx"]}),
+    "lorenz": (lorenz, [1000, 500, 200, 100, 40], {"x'": ["x", "y"], "y'": ["x", "y", "x*z"], "z'": ["z", "x*y"]}),
+    "burgers": (burgers, [(64, 40), (25, 20), (16, 16), (10, 10)], {"u_t": ["u*u_x", "u_xx"]}),
+    "kdv": (kdv, [(64, 40), (25, 20), (16, 16), (10, 10)], {"u_t": ["u*u_x", "u_xxx"]}),
 }
-NOISES = 0.1, 0.2, 0.4, 0.8
+NOISES = 0.05, 0.1, 0.2, 0.4
 
 
 def ours(samples, truth):

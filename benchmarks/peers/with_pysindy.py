@@ -20,7 +20,9 @@ def libraries(is_weak, x, t):
     powers = ps.PolynomialLibrary(3 if x is None else 2, include_bias=False)
     if is_weak:
         grid = t if x is None else np.stack(np.meshgrid(x, t, indexing="ij"), axis=-1)
-        for parts in (40, 20, 10, 5) if x is None else (10, 5, 3):
+        # A test function must span a few samples.
+        widths = (own for own in ((80, 40, 20, 10) if x is None else (10, 5, 3)) if 2 * own < min(grid.shape[:2]))
+        for parts in widths:
             halves = np.ptp(t) / parts if x is None else np.array([np.ptp(x), np.ptp(t)]) / parts
             options = {"derivative_order": 0 if x is None else 3, "K": 400, "H_xt": halves, "include_bias": True}
             yield ps.WeakPDELibrary(powers, spatiotemporal_grid=grid, **options), None
@@ -37,10 +39,7 @@ def finds(is_weak, samples, truth):
     x, t, values = samples.get("x"), samples["t"], samples["values"]
     for library, derivative in libraries(is_weak, x, t):
         model = ps.SINDy(ps.STLSQ(), library, derivative)
-        try:
-            model.fit(values, t, feature_names=["u"] if x is not None else list("xyz"))
-        except (ValueError, IndexError):
-            continue  # The test functions are narrower than the grid.
+        model.fit(values, t, feature_names=["u"] if x is not None else list("xyz"))
         names, matrix = np.array(model.get_feature_names()), np.asarray(model.optimizer.Theta_)
         rates = library.convert_u_dot_integral(values) if is_weak else derivative(values, t)
         rates = np.reshape(rates, (len(matrix), -1))

@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import io
+import json
 import sys
 import warnings
 from pathlib import Path
@@ -30,7 +31,7 @@ TimeLimit = Annotated[float | None, typer.Option(help="Seconds for the whole com
 Seed = Annotated[int | None, typer.Option(help="The seed of the random numbers. Default: 0.")]
 Quiet = Annotated[bool, typer.Option("--quiet", help="Print nothing unless the run fails to converge.")]
 Resume = Annotated[bool, typer.Option("--resume", help="Go on from the checkpoint or the run in the run folder.")]
-NoReport = Annotated[bool, typer.Option("--no-report", help="Leave out the plot.")]
+NoReport = Annotated[bool, typer.Option("--no-report", help="Leave out report.html and plot.png.")]
 
 
 @app.command()
@@ -165,22 +166,25 @@ def predict(
             found |= {f"{name} stderr": own for name, own in result.stderr(columns, of).items()} if stderr else {}
     else:
         raise nablafit.ProblemError("--state: a `solve` run starts from its own conditions. Leave the option out.")
-    if result.status != "converged":
-        warnings.warn(f"this run is {result.status}", nablafit.ConvergenceWarning, stacklevel=1)
+    _warn_unless_converged(result)
     write_columns(sys.stdout, found)
 
 
 @app.command()
 def export(
-    run: Annotated[Path, typer.Argument(help="The folder of a `solve` run.")],
-    file: Annotated[Path, typer.Argument(help="A .csv or .vtu file to write.")],
+    run: Annotated[Path, typer.Argument(help="A run folder.")],
+    file: Annotated[Path, typer.Argument(help="A .onnx, .csv or .vtu file to write.")],
     at: Annotated[str | None, typer.Option(help='Axes to fix, as in "t=0.5". At most three may stay free.')] = None,
 ) -> None:
-    """Write a solution's fields on a grid."""
+    """Write a model as ONNX, or a solution's fields on a grid."""
     result = nablafit.load(run)
-    if result.verb == "learn":
-        raise nablafit.ProblemError(f"{run}: a `learn` run has no grid to export. Use `predict`.")
-    result.export(file, None if at is None else _read_values("--at", at))
+    difference = result.export(file, None if at is None else _read_values("--at", at))
+    if difference is not None:
+        print(f"Wrote {file}. ONNX Runtime's answer differs from `predict` by {difference:.1e}, relative.")
+    _warn_unless_converged(result)
+
+
+def _warn_unless_converged(result: "nablafit.Result") -> None:
     if result.status != "converged":
         warnings.warn(f"this run is {result.status}", nablafit.ConvergenceWarning, stacklevel=1)
 
@@ -201,6 +205,14 @@ def example(name: Annotated[str | None, typer.Argument(help="The example to copy
     else:
         path = examples.copy(name, Path())
         print(f"Wrote {path}. Next: nablafit {_verbs(nablafit.Problem.load(path))[0].split()[0]} {path}")
+
+
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of problem files, for an editor."""
+    from nablafit.problem.editors import json_schema
+
+    print(json.dumps(json_schema(), indent=2))
 
 
 def main() -> None:

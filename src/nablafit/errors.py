@@ -1,8 +1,10 @@
 """What nablafit raises and warns about."""
 
 import difflib
+import importlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from types import ModuleType
 
 
 class ProblemError(ValueError):
@@ -37,3 +39,14 @@ def shorten(text: str, width: int = 100) -> str:
     """`text` on one line of at most `width` characters."""
     line = " ".join(text.split())
     return line if len(line) <= width else line[: width - 3] + "..."
+
+
+def optional(module: str, extra: str) -> ModuleType:
+    """Import what an extra provides, or say what to install."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        package = module.partition(".")[0]
+        raise ProblemError(
+            f'this needs {package}. Install it with `pip install {package}`, or in a clone `pip install ".[{extra}]"`.'
+        ) from None

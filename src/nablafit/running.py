@@ -42,7 +42,7 @@ def train(
             _save(result, out, report)
             folder.remove(checkpoint)
     if is_first and (not options["quiet"] or result.status != "converged"):
-        print(f"{result}\nSaved in {out}" + f"; see {out / 'plot.png'}" * report)
+        print(f"{result}\nSaved in {out}" + f"; see {out / 'report.html'}" * report)
     return bool(result.status == "converged")
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nablafit.arrays import Array
-from nablafit.errors import ProblemError, nearest
+from nablafit.errors import ProblemError, nearest, optional
 
 SUFFIXES = (".npz", ".mat", ".h5", ".hdf5", ".parquet")
 _STEP = re.compile(r"\[(\d+)\]|[./]?([^./\[\]]+)")
@@ -35,11 +35,7 @@ def _opened(path: Path) -> Iterator[Any]:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
             yield arrays
     elif suffix == ".parquet":
-        try:
-            from pyarrow import parquet
-        except ImportError:
-            raise ProblemError('Parquet needs an extra. Install it with `pip install ".[parquet]"`.') from None
-        table = parquet.read_table(path)
+        table = optional("pyarrow.parquet", "parquet").read_table(path)
         yield {name: table[name].to_numpy() for name in table.column_names}
     else:
         import h5py

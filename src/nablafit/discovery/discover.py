@@ -202,6 +202,7 @@ def _result(
         evidence={"stderr": law.stderrs, **evidence},
         messages=verdict.messages,
         seconds=run.elapsed,
+        seed=run.settings.seed,
         history=run.columns(),
         problem=library.problem,
         model=bare,

@@ -90,6 +90,7 @@ def _result(session: Session, task: Task, splits: Mapping[str, Sequence[Record]]
         unknowns=outcome.unknowns or None,
         messages=messages,
         seconds=session.elapsed,
+        seed=session.settings.seed,
         history=session.columns(),
         problem=task.dynamics.problem,
         machine=machine,

@@ -2,12 +2,14 @@
 
 import functools
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from types import ModuleType
 
 import numpy as np
 import sympy
 
-from nablafit.arrays import Array, Points, count
+from nablafit.arrays import AnyArray, Array, Points, count
 from nablafit.geometry.box import Box
 from nablafit.geometry.solids import Ball
 from nablafit.networks.taylor import Channels
@@ -86,13 +88,18 @@ class Feature:
             for index, channel in enumerate(channels)
             if sum(orders := tuple(channel[axes.index(axis)] for axis in self.axes)) == sum(channel)
         }
-        scaled = zip("abc", self.axes, self.origins, self.units, strict=False)
-        inputs = {name: (points[axis] - origin) / unit for name, axis, origin, unit in scaled}
-        inputs |= {"turn": np.array(self.turn), "power": np.array(self.power)}
-        jet = np.zeros((len(channels), count(points)))
+        inputs, jet = self._inputs(np, points), np.zeros((len(channels), count(points)))
         for (index, orders), values in zip(own.items(), _derivatives(self.kind, *own.values())(inputs), strict=True):
             jet[index] = values / np.prod(np.power(self.units, orders))
         return jet
+
+    def value(self, xp: ModuleType, points: Mapping[str, AnyArray]) -> AnyArray:
+        return Formula([_KINDS[self.kind]], xp)(self._inputs(xp, points))[0]
+
+    def _inputs(self, xp: ModuleType, points: Mapping[str, AnyArray]) -> dict[str, AnyArray]:
+        scaled = zip("abc", self.axes, self.origins, self.units, strict=False)
+        inputs = {name: (points[axis] - origin) / unit for name, axis, origin, unit in scaled}
+        return inputs | {"turn": xp.asarray(self.turn), "power": xp.asarray(self.power)}
 
 
 @functools.cache

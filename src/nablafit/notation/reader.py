@@ -11,7 +11,7 @@ import sympy
 from nablafit.errors import ProblemError, located, nearest, shorten
 from nablafit.notation import calculus
 from nablafit.notation.calculus import ALGEBRA, SPACE_OPERATORS, Space, Value, each, kind, value_of
-from nablafit.notation.formula import Formula
+from nablafit.notation.folding import as_scalar, chained, chosen, finite, folded, power
 from nablafit.notation.functions import FUNCTIONS, AtMost, Below, Both, Either, Same, Test, Where
 from nablafit.notation.imaginary import PART_FUNCTIONS, parts
 from nablafit.notation.integrals import Integral
@@ -29,9 +29,8 @@ from nablafit.notation.symbols import (
     unknown_function,
     unknowns_in,
 )
-from nablafit.notation.syntax import SUPERSCRIPTS, Node, parse
+from nablafit.notation.syntax import PLAIN_DIGITS, Node, parse
 
-_PLAIN_DIGITS = str.maketrans(f"⁻{SUPERSCRIPTS}", "-0123456789")
 _RELATIONS: dict[str, Callable[[Expr, Expr], Expr]] = {
     "<": Below,
     "<=": AtMost,
@@ -89,11 +88,11 @@ class Reader:
 
     def expression(self, text: str | float) -> Value:
         if isinstance(text, str):
-            return _finite(self._quantity(parse(text, "expression").children[0]))
-        return _finite(value_of(number(text)))
+            return finite(self._quantity(parse(text, "expression").children[0]))
+        return finite(value_of(number(text)))
 
     def scalar(self, text: str | float) -> Expr:
-        return _scalar(self.expression(text))
+        return as_scalar(self.expression(text))
 
     def number(self, text: str | float) -> float:
         value = self.scalar(text)
@@ -110,7 +109,7 @@ class Reader:
             raise ProblemError("there is no `=`. Write `left = right`, as in `... = 0`.")
         if len(relation.children) != 3:
             raise ProblemError("this must have one `=` and no other comparison. Give each equation its own entry.")
-        sign, (left, right) = relation.children[1], (_finite(self._quantity(side)) for side in relation.children[::2])
+        sign, (left, right) = relation.children[1], (finite(self._quantity(side)) for side in relation.children[::2])
         each(lambda *_: 0, left, right)
         pairs = zip(
             *(side.flat for side in np.broadcast_arrays(*((right, left) if "<" in sign else (left, right)))),
@@ -143,7 +142,7 @@ class Reader:
             return -inner if node.children[0] == "-" else inner
         if node.data == "name" and node.children[0] == "inf" and "inf" not in self.names:
             return sympy.oo
-        return _scalar(_finite(self._quantity(node)))
+        return as_scalar(finite(self._quantity(node)))
 
     def _definition(self, name: str) -> Value:
         given = self.names.constants[name]
@@ -185,7 +184,7 @@ class Reader:
         return value
 
     def _test(self, node: Any) -> Expr:
-        test = _scalar(self._read(node))
+        test = as_scalar(self._read(node))
         if not isinstance(test, Test):
             raise ProblemError("a test must be a comparison, such as `x < 1`.")
         return test
@@ -194,14 +193,14 @@ class Reader:
         return getattr(self, f"_read_{node.data}")(*node.children)
 
     def _read_test(self, *parts: Node) -> Value:
-        return _chain(Either, [self._test(part) for part in parts])
+        return chained(Either, [self._test(part) for part in parts])
 
     def _read_conjunction(self, *parts: Node) -> Value:
-        return _chain(Both, [self._test(part) for part in parts])
+        return chained(Both, [self._test(part) for part in parts])
 
     def _read_comparison(self, *parts: Any) -> Value:
-        sides = [_scalar(self._quantity(part)) for part in parts[::2]]
-        return _chain(Both, [_RELATIONS[sign](*sides[index : index + 2]) for index, sign in enumerate(parts[1::2])])
+        sides = [as_scalar(self._quantity(part)) for part in parts[::2]]
+        return chained(Both, [_RELATIONS[sign](*sides[index : index + 2]) for index, sign in enumerate(parts[1::2])])
 
     def _read_sum(self, *parts: Any) -> Value:
         terms = [self._read_signed(sign, part) for sign, part in zip(("+", *parts[1::2]), parts[::2], strict=True)]
@@ -216,7 +215,7 @@ class Reader:
             factor = self._quantity(part)
             if factor.ndim and (product.ndim or sign == "/"):
                 raise ProblemError(f"`{sign}` does not join {kind(product)} and {kind(factor)}. Use `dot(a, b)`.")
-            product = each(_folded(lambda a, b, sign=sign: a * b if sign == "*" else a / b), product, factor)
+            product = each(folded(lambda a, b, sign=sign: a * b if sign == "*" else a / b), product, factor)
         return product
 
     def _read_signed(self, sign: str, operand: Node) -> Value:
@@ -224,10 +223,10 @@ class Reader:
         return value_of(-value) if sign == "-" else value
 
     def _read_power(self, base: Node, exponent: Node) -> Value:
-        return each(_power, self._quantity(base), self._quantity(exponent))
+        return each(power, self._quantity(base), self._quantity(exponent))
 
     def _read_superscript(self, base: Node, digits: str) -> Value:
-        return each(_power, self._quantity(base), self._read_number(digits.translate(_PLAIN_DIGITS)))
+        return each(power, self._quantity(base), self._read_number(digits.translate(PLAIN_DIGITS)))
 
     def _read_number(self, digits: str) -> Value:
         return value_of(number(float(digits.removesuffix("j"))) * (sympy.I if digits.endswith("j") else 1))
@@ -308,7 +307,7 @@ class Reader:
             calculus.check_order(len(primes or ""))
             return each(unknown_function(name, (len(primes or ""),) * len(declared)), *map(self._quantity, arguments))
         if name in names.signals or name in names.vectors or names.derivative_readings(name):
-            at = tuple(_scalar(self._quantity(argument)) for argument in arguments)
+            at = tuple(as_scalar(self._quantity(argument)) for argument in arguments)
             return each(lambda value: self._placed(value, at), self._read_name(name, primes))
         if name not in _CALLABLE:
             if name in names:
@@ -324,7 +323,7 @@ class Reader:
             return self._integral(*arguments)
         if name == "where":
             _check_count(name, arguments, 3)
-            return each(_where, value_of(self._test(arguments[0])), *map(self._quantity, arguments[1:]))
+            return each(chosen, value_of(self._test(arguments[0])), *map(self._quantity, arguments[1:]))
         return self._function(name, [self._quantity(argument) for argument in arguments])
 
     def _function(self, name: str, values: list[Value]) -> Value:
@@ -333,7 +332,7 @@ class Reader:
             values = [self._function(name, values[:-1]), values[-1]]
         _check_count(name, values, wanted)
         if name in _SCALAR:
-            return each(_folded(function), *values)
+            return each(folded(function), *values)
         return function(self._space(name), *values) if name in SPACE_OPERATORS else function(*values)
 
     def _space(self, operator: str) -> Space:
@@ -361,7 +360,7 @@ class Reader:
 
     def _diff(self, *arguments: Node) -> Value:
         value, *rest = map(self._quantity, arguments)
-        axis, order = (*map(_scalar, rest), sympy.S.One, sympy.S.One)[:2]
+        axis, order = (*map(as_scalar, rest), sympy.S.One, sympy.S.One)[:2]
         if len(rest) > 2 or str(axis) not in self.names.axes or not order.is_Number or order < 1 or float(order) % 1:
             raise ProblemError("`diff` takes an expression, an axis and optionally an order, as in `diff(u, x, 2)`.")
         calculus.check_order(int(order))
@@ -389,57 +388,3 @@ class Reader:
 def _check_count(name: str, arguments: Any, wanted: int) -> None:
     if len(arguments) != wanted:
         raise ProblemError(f"`{name}` is given {len(arguments)} argument(s). It takes {wanted}.")
-
-
-def _scalar(value: Value) -> Expr:
-    if value.ndim:
-        raise ProblemError(f"{kind(value)} stands where a scalar is needed. Use one component.")
-    return value.item()
-
-
-def _finite(value: Value) -> Value:
-    for entry in value.flat:
-        calculus.check_size(entry)
-        # An integral's limits may be infinite.
-        atoms = entry.replace(Integral, lambda integrand, *_: integrand).atoms() - {sympy.I}
-        if not all(atom.is_Symbol or (atom.is_real and math.isfinite(atom)) for atom in atoms):
-            raise ProblemError(
-                "the value is not a finite real number. Look for nan, a division by zero, an overflow, "
-                "or the root or logarithm of a negative number."
-            )
-    return value
-
-
-def _chain(join: type[Test], tests: list[Expr]) -> Value:
-    while len(tests) > 1:
-        tests = [*tests[2:], join(*tests[:2])]
-    return value_of(tests[0])
-
-
-def _folded(function: Callable[..., Expr]) -> Callable[..., Expr]:
-    """The function, but computed in floating point when all of its arguments are numbers."""
-
-    def apply(*arguments: Expr) -> Expr:
-        if sympy.nan in arguments:
-            return sympy.nan
-        if not all(argument.is_Number for argument in arguments):
-            return function(*arguments)
-        slots = [symbol(f"argument {index}") for index in range(len(arguments))]
-        given = {slot.name: np.float64(argument) for slot, argument in zip(slots, arguments, strict=True)}
-        return number(Formula([function(*slots)])(given)[0])
-
-    return apply
-
-
-def _power(base: Expr, exponent: Expr) -> Expr:
-    # A whole exponent must be exact, or a negative base has no real power.
-    if exponent.is_Float and not base.is_Number and abs(exponent) <= 1000 and float(exponent).is_integer():
-        factor, rest = base.as_coeff_Mul()
-        return _folded(sympy.Pow)(factor, exponent) * rest ** int(exponent)
-    return _folded(sympy.Pow)(base, exponent)
-
-
-def _where(test: Expr, first: Expr, second: Expr) -> Expr:
-    if test.free_symbols or field_values(test):
-        return Where(test, first, second)
-    return first if Formula([test])({})[0] else second

@@ -12,6 +12,7 @@ Node = Tree[Token]
 LONGEST_TEXT = 50_000
 DEEPEST_NESTING = 100
 SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
+PLAIN_DIGITS = str.maketrans(f"⁻{SUPERSCRIPTS}", "-0123456789")
 NAME = rf"[^\W\d_{SUPERSCRIPTS}][^\W{SUPERSCRIPTS}]*"
 KEYWORDS = frozenset({"and", "or", "on", "in", "between"})
 

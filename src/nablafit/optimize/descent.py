@@ -21,7 +21,8 @@ Losses = Callable[[AnyArray, Any, AnyArray], AnyArray]
 
 @dataclass(frozen=True)
 class Recipe:
-    optimizer: str
+    optimizer: Any
+    """"adam", "lbfgs", or an Optax optimizer."""
     learning_rate: float
     schedule: str
     steps: int
@@ -30,6 +31,8 @@ class Recipe:
     min_delta: float
 
     def build(self) -> Any:
+        if not isinstance(self.optimizer, str):
+            return optax.with_extra_args_support(self.optimizer)
         if self.optimizer == "lbfgs":
             return optax.lbfgs(memory_size=50)
         flat = self.steps if self.schedule == "constant" else int(_FLAT_SHARE * self.steps)

@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
+
 from nablafit.arrays import Array
 from nablafit.data.meshes import read_mesh
 from nablafit.data.text import check_size, read_text
@@ -49,6 +51,7 @@ class Problem:
     """
 
     spec: Spec
+    folder: Path | None
     names: Names
     layout: Layout
     solids: Solids
@@ -86,7 +89,36 @@ class Problem:
         tables = tuple(read_data(spec, reader.names, base, logs)) if base else ()
         vars(self).update(spec=spec, names=reader.names, layout=layout, solids=solids, kept=kept, terms=terms)
         vars(self).update(helpers=helpers, operators=operators, reference=reference, guesses=guesses)
-        vars(self).update(tables=tables, logs=logs)
+        vars(self).update(tables=tables, logs=logs, folder=base)
+
+    def replace(self, **keys: Any) -> "Problem":
+        """A problem with other keys, as for a sweep: `problem.replace(constants={"k": 20})`.
+
+        A table such as `constants`, `domain` or `training` keeps the entries that are not named. Files are read again.
+        """
+        merged = {key: getattr(self.spec, key) for key in self.spec.model_fields_set}
+        for key, new in keys.items():
+            old = own.model_dump(exclude_unset=True) if isinstance(own := merged.get(key), BaseModel) else own
+            merged[key] = {**old, **new} if isinstance(old, Mapping) and isinstance(new, Mapping) else new
+        if self.folder is None and self.spec.data and "data" not in keys:
+            raise ProblemError("a saved run does not keep its data. Give `data` again, or load the problem file.")
+        return Problem(
+            self.folder or ".", None if self.folder or "shapes" in keys else Kept(self.kept.meshes), **merged
+        )
+
+    def to_toml(self) -> str:
+        """The problem file, less any tables that were passed in memory."""
+        import tomlkit
+
+        keys = self.spec.model_dump(exclude_defaults=True)
+        for key in keys.keys() & {"equations", "conditions"}:
+            keys[key] = [entry if "weight" in entry else entry["text"] for entry in keys[key]]
+        return tomlkit.dumps(keys)
+
+    def _repr_html_(self) -> str:
+        from nablafit.report.page import fragment
+
+        return fragment(self)
 
     def changed(self, reach: float | None = None, **keys: Any) -> "Problem":
         """The problem with other keys, or with its infinite ranges cut off elsewhere. No file is read again."""

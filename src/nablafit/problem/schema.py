@@ -68,7 +68,9 @@ def _pair(value: Any) -> Any:
     return (value, value) if isinstance(value, int | float) else value
 
 
-_Range = Annotated[tuple[_Number, _Number], BeforeValidator(_pair), AfterValidator(_ordered)]
+_Range = Annotated[
+    tuple[_Number, _Number], BeforeValidator(_pair, float | tuple[float, float]), AfterValidator(_ordered)
+]
 _Weight = Annotated[_Number, Field(ge=0)]
 
 
@@ -193,7 +195,8 @@ class Recurrent(_Table):
 
 
 _Entries = tuple[
-    Annotated[Entry, BeforeValidator(lambda entry: {"text": entry} if isinstance(entry, str) else entry)], ...
+    Annotated[Entry, BeforeValidator(lambda entry: {"text": entry} if isinstance(entry, str) else entry, str | Entry)],
+    ...,
 ]
 
 

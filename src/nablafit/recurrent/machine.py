@@ -11,8 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from nablafit.arrays import AnyArray, Array
+from nablafit.errors import ProblemError
 from nablafit.problem.driven import Dynamics
-from nablafit.recurrent.holds import drive_of
+from nablafit.recurrent.holds import DEGREES, drive_of
 from nablafit.recurrent.plant import Expressions
 
 
@@ -48,6 +49,30 @@ class AbstractMachine(abc.ABC):
 
     def drive(self, inputs: Array) -> Array:
         return drive_of(inputs, [own.hold for own in self.dynamics.problem.spec.inputs.values()])
+
+    @functools.cached_property
+    def degrees(self) -> Array:
+        """That of each input's polynomial between two samples."""
+        return np.array([DEGREES[own.hold] for own in self.dynamics.problem.spec.inputs.values()], dtype=int)
+
+    def check_causal(self) -> None:
+        if self.degrees.max(initial=0) > 1:
+            raise ProblemError('a cubic hold reads later inputs, so it cannot be stepped. Learn with hold = "linear".')
+
+    def drive_between(self, before: AnyArray, after: AnyArray, *rates: AnyArray) -> AnyArray:
+        """One step's drive, from the inputs at its ends and, for a cubic hold, their `rates` there."""
+        rise = (after - before) * (self.degrees > 0)
+        if not rates:
+            return jnp.stack([before, rise])[: 1 + self.degrees.max(initial=0)]
+        first, last = (jnp.where(self.degrees > 1, own * self.dt, rise) for own in rates)
+        return jnp.stack([before, first, 3 * rise - 2 * first - last, first + last - 2 * rise])
+
+    @functools.cached_property
+    def _fields(self) -> Expressions:
+        return Expressions(self.dynamics, [*map(self.dynamics.expression, self.dynamics.problem.names.fields)])
+
+    def fields(self, parameters: AnyArray, memory: AnyArray, inputs: AnyArray) -> AnyArray:
+        return self._fields(self.state(memory), inputs, self.unknowns(jnp, parameters))
 
     @functools.cached_property
     def _observables(self) -> Expressions:

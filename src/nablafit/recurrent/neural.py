@@ -14,7 +14,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from nablafit.arrays import AnyArray, Array
-from nablafit.recurrent.holds import DEGREES
 from nablafit.recurrent.machine import AbstractMachine
 
 _ENCODED_SAMPLES = 20
@@ -44,7 +43,7 @@ class Neural(AbstractMachine):
     @functools.cached_property
     def shapes(self) -> dict[str, tuple[int, int]]:
         """The matrices in the parameter vector. The last column of each is a bias."""
-        holds = [DEGREES[own.hold] for own in self.dynamics.problem.spec.inputs.values()]
+        holds = self.degrees.tolist()
         size, gates = len(self.increments), {"gru": 3, "lstm": 4}[self.cell]
         given = size + len(holds) * (1 + max(holds, default=0))
         shapes = {
@@ -86,10 +85,14 @@ class Neural(AbstractMachine):
             *drive.shape[:-2], math.prod(drive.shape[-2:])
         )
 
+    def scaled_samples(self, samples: AnyArray) -> AnyArray:
+        """The last axis has the inputs and then the outputs."""
+        mean, scale = np.append(self.input_units, self.output_units, axis=1)
+        return (samples - mean) / scale
+
     def scaled_warmup(self, inputs: Array, measured: Array) -> Array:
         """What the sequence encoder reads, from arrays of (record, sample, component). Gaps are interpolated."""
-        mean, scale = np.append(self.input_units, self.output_units, axis=1)
-        scaled = (np.append(inputs[:, : self.encoded], measured[:, : self.encoded], axis=2) - mean) / scale
+        scaled = self.scaled_samples(np.append(inputs[:, : self.encoded], measured[:, : self.encoded], axis=2))
         for record, column in zip(*np.nonzero(np.isnan(scaled).any(axis=1)), strict=True):
             values = scaled[record, :, column]
             known = np.flatnonzero(np.isfinite(values))
@@ -112,7 +115,7 @@ class Neural(AbstractMachine):
             # Without equations, a state stands for a system that has rested there.
             inputs = jnp.broadcast_to(-self.input_units[0] / self.input_units[1], len(self.dynamics.inputs))
             sample = jnp.append(inputs, (state - self.output_units[0]) / self.output_units[1])
-            return self.encode_state(parameters, self.encode_sequence(parameters, jnp.tile(sample, self.encoded)))
+            return self.recall(parameters, jnp.tile(sample, self.encoded))
         return self.encode_state(parameters, (state - self.state_units[0]) / self.state_units[1])
 
     def state(self, memory: AnyArray) -> AnyArray:
@@ -128,12 +131,13 @@ class Neural(AbstractMachine):
         increment = self.increments * _affine(matrices["readout"], jnp.append(given, signal))
         return jnp.concatenate([memory[:size] + increment, *kept])
 
+    def recall(self, parameters: AnyArray, warmup: AnyArray) -> AnyArray:
+        """The memory at the first sample of a scaled warm-up."""
+        return self.encode_state(parameters, self.encode_sequence(parameters, warmup))
+
     @functools.cached_property
     def _warm(self) -> Any:
-        def warm(parameters: AnyArray, warmup: AnyArray) -> AnyArray:
-            return self.encode_state(parameters, self.encode_sequence(parameters, warmup))
-
-        return jax.jit(jax.vmap(warm, (None, 0)))
+        return jax.jit(jax.vmap(self.recall, (None, 0)))
 
     def warm(self, parameters: Array, drive: Array, measured: Array) -> Array:
         return np.asarray(self._warm(parameters, self.scaled_warmup(drive[:, :, 0], measured)))

@@ -9,9 +9,7 @@ import numpy as np
 from nablafit.arrays import AnyArray, Array
 from nablafit.errors import ProblemError
 from nablafit.recurrent.extent import Extent
-from nablafit.recurrent.holds import DEGREES
 from nablafit.recurrent.machine import AbstractMachine
-from nablafit.recurrent.plant import Expressions
 
 
 class Stepper:
@@ -19,24 +17,20 @@ class Stepper:
 
     def __init__(self, machine: AbstractMachine, parameters: Array, memory: Array, extent: Extent) -> None:
         dynamics = machine.dynamics
-        degrees = np.array([DEGREES[own.hold] for own in dynamics.problem.spec.inputs.values()], dtype=int)
-        if degrees.max(initial=0) > 1:
-            raise ProblemError('a cubic hold reads later inputs, so it cannot be stepped. Learn with hold = "linear".')
+        machine.check_causal()
         self._machine, self._extent, self._has_warned = machine, extent, False
         self._inputs, self._fields = dynamics.inputs, tuple(dynamics.problem.names.fields)
-        outputs, (low, high) = (
-            Expressions(dynamics, [dynamics.expression(name) for name in self._fields]),
-            extent.limits,
-        )
+        low, high = extent.limits
 
         # One array in and out keeps the call cheap. It holds the fields, whether all is in range, whether a step has
         # been taken, the last inputs, and the memory.
         def advance(carried: AnyArray, inputs: AnyArray) -> AnyArray:
             has_begun, before, memory = jnp.split(carried[len(self._fields) + 1 :], [1, 1 + len(inputs)])
-            drive = jnp.stack([before, degrees * (inputs - before)])[: 1 + degrees.max(initial=0)]
-            memory = jnp.where(has_begun, machine.step(parameters, memory, drive), memory)
+            memory = jnp.where(
+                has_begun, machine.step(parameters, memory, machine.drive_between(before, inputs)), memory
+            )
             values = jnp.append(inputs, machine.state(memory))
-            found = outputs(machine.state(memory), inputs, machine.unknowns(jnp, parameters))
+            found = machine.fields(parameters, memory, inputs)
             return jnp.concatenate([found, jnp.array([jnp.all((low <= values) & (values <= high)), 1]), inputs, memory])
 
         self._carried = np.append(np.zeros(len(self._fields) + 2 + len(self._inputs)), memory)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import tomli_w
+import tomlkit
 
 from nablafit.notation.printing import show
 from nablafit.notation.reader import Reader
@@ -39,4 +39,4 @@ class Discovery(Solution):
         keys: dict[str, Any] = spec.model_dump(include=_CARRIED, exclude_defaults=True)
         keys["equations"] = [f"{target} = {spelled(terms, 8)}" for target, terms in sides]
         keys |= {"inputs": {name: {"hold": own.hold} for name, own in spec.inputs.items()}} if spec.inputs else {}
-        return {"discovered.toml": tomli_w.dumps(keys)}
+        return {"discovered.toml": tomlkit.dumps(keys)}

@@ -1,5 +1,6 @@
 """A model as a JSON description and one flat array of numbers."""
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from nablafit.arrays import Array
+from nablafit.errors import ProblemError
 from nablafit.networks.estimates import Estimates
 from nablafit.networks.features import Feature
 from nablafit.networks.kernels import Tangent
@@ -48,7 +50,7 @@ def encode_model(model: Model, pack: Packer) -> dict[str, Any]:
         return {
             "fields": [str(field) for field in own.fields],
             "features": [asdict(feature) for feature in own.features],
-            "perceptron": asdict(own.perceptron),
+            "perceptron": _describe(own.perceptron),
             "parameters": pack(own.parameters),
             "offsets": pack(own.offsets),
             "scales": pack(own.scales),
@@ -73,14 +75,39 @@ def encode_model(model: Model, pack: Packer) -> dict[str, Any]:
     }
 
 
-def decode_model(description: Entry, numbers: Array, problem: Problem) -> Model:
+def _describe(perceptron: Perceptron) -> dict[str, Any]:
+    if (body := getattr(perceptron, "body", None)) is None:
+        return asdict(perceptron)
+    return {"inputs": perceptron.inputs, "outputs": perceptron.outputs, "body": [body.inputs, len(body.weights)]}
+
+
+def decode_model(description: Entry, numbers: Array, problem: Problem, module: Any = None) -> Model:
+    """`module` is the user's network, for a model that trained one."""
     pieces = {str(own): own for own in problem.pieces}
+
+    @functools.cache
+    def body(inputs: int, size: int, outputs: int) -> Any:
+        from nablafit.networks.custom import Body
+
+        if module is None or len((own := Body(module, inputs, outputs)).weights) != size:
+            raise ProblemError(
+                f"this run trained an Equinox network of yours, with {size} weights. Open it in Python, giving one of "
+                "that shape: nablafit.load(run, network=...)."
+            )
+        return own
+
+    def perceptron(entry: Entry) -> Perceptron:
+        if "body" not in entry:
+            return Perceptron(**_with_tuples(entry))
+        from nablafit.networks.custom import Custom
+
+        return Custom.around(body(*entry["body"], entry["outputs"]), entry["inputs"], entry["outputs"])
 
     def network(entry: Entry) -> Network:
         own = Network(
             fields=tuple(pieces[name] for name in entry["fields"]),
             features=tuple(Feature(**_with_tuples(feature)) for feature in entry["features"]),
-            perceptron=Perceptron(**_with_tuples(entry["perceptron"])),
+            perceptron=perceptron(entry["perceptron"]),
             parameters=_array(numbers, entry["parameters"]),
             offsets=_array(numbers, entry["offsets"]),
             scales=_array(numbers, entry["scales"]),

@@ -2,7 +2,8 @@
 
 import itertools
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +28,7 @@ def export(
     domain = model.domain
     with located(str(path)):
         if path.suffix.lower() not in (".csv", ".vtu"):
-            raise ProblemError("a solution is exported as .csv or .vtu. Change the suffix.")
+            raise ProblemError("a solution is exported as .onnx, .csv or .vtu. Change the suffix.")
         for axis, value in at.items():
             if axis not in domain.axes or not domain.contains({axis: np.array([value])}).all():
                 raise ProblemError(
@@ -41,17 +42,23 @@ def export(
         points |= {axis: np.full(side ** len(axes), value) for axis, value in at.items()}
         is_inside = domain.contains(points)
         columns = {name: model.evaluate(own, take(points, is_inside)) for name, own in expressions.items()}
-        try:
-            with tempfile.TemporaryDirectory(prefix=".saving-", dir=path.parent) as scratch:
-                whole = Path(scratch, "grid" + path.suffix.lower())
-                if whole.suffix == ".vtu":
-                    _write_vtu(whole, {axis: points[axis] for axis in axes}, is_inside, columns, problem.names.vectors)
-                else:
-                    with whole.open("w", encoding="utf-8", newline="") as file:
-                        write_columns(file, take(points, is_inside) | columns)
-                whole.replace(path)
-        except OSError as error:
-            raise ProblemError(f"this cannot be written ({error.strerror}). Choose another place.") from None
+        with replacing(path) as whole:
+            if whole.suffix == ".vtu":
+                _write_vtu(whole, {axis: points[axis] for axis in axes}, is_inside, columns, problem.names.vectors)
+            else:
+                with whole.open("w", encoding="utf-8", newline="") as file:
+                    write_columns(file, take(points, is_inside) | columns)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A file to write, which takes the place of `path` once it is whole."""
+    try:
+        with tempfile.TemporaryDirectory(prefix=".saving-", dir=path.parent) as scratch:
+            yield (whole := Path(scratch, "export" + path.suffix.lower()))
+            whole.replace(path)
+    except OSError as error:
+        raise ProblemError(f"this cannot be written ({error.strerror}). Choose another place.") from None
 
 
 def _write_vtu(

@@ -24,7 +24,7 @@ from nablafit.errors import ProblemError, located
 from nablafit.problem.problem import Kept, Problem
 
 FORMAT = 1
-_MODEL, _RESULT, _HISTORY, _PLOT = "model.npz", "result.json", "history.csv", "plot.png"
+_MODEL, _RESULT, _HISTORY, _PLOT, _REPORT = "model.npz", "result.json", "history.csv", "plot.png", "report.html"
 _DAMAGE: tuple[type[Exception], ...] = (
     OSError,
     EOFError,
@@ -48,10 +48,12 @@ class Contents:
     arrays: Mapping[str, Array]
     """The model, with `description`."""
     extras: Mapping[str, str] = field(default_factory=dict)
+    network: Any = None
+    """What the caller of `load` gave for a network whose code is not stored."""
 
 
 def _files(report: bool, verb: str) -> list[str]:
-    return [_MODEL, _RESULT, _HISTORY, *[_PLOT] * report, *["discovered.toml"] * (verb == "discover")]
+    return [_MODEL, _RESULT, _HISTORY, *[_PLOT, _REPORT] * report, *["discovered.toml"] * (verb == "discover")]
 
 
 @contextmanager
@@ -103,8 +105,9 @@ def remove(folder: Path) -> None:
         folder.rmdir()
 
 
-def write(folder: Path, contents: Contents, plot: Callable[[Path], object] | None) -> None:
-    files = _files(bool(plot), contents.verb)
+def write(folder: Path, contents: Contents, report: Callable[[Path, Path], object] | None) -> None:
+    """`report` writes the plot and the page."""
+    files = _files(bool(report), contents.verb)
     index = {
         "format": FORMAT,
         "verb": contents.verb,
@@ -126,8 +129,8 @@ def write(folder: Path, contents: Contents, plot: Callable[[Path], object] | Non
         (scratch / _RESULT).write_text(json.dumps(contents.record, indent=2) + "\n", encoding="utf-8")
         with (scratch / _HISTORY).open("w", encoding="utf-8", newline="") as file:
             write_columns(file, contents.history)
-        if plot:
-            plot(scratch / _PLOT)
+        if report:
+            report(scratch / _PLOT, scratch / _REPORT)
         for name, text in contents.extras.items():
             (scratch / name).write_text(text, encoding="utf-8")
         for name in set(earlier) - set(files):

@@ -1,9 +1,11 @@
 """The result of `learn`: a model that simulates a driven system."""
 
 import math
+import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import jax
@@ -11,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nablafit.arrays import Array
-from nablafit.errors import ProblemError
+from nablafit.errors import ProblemError, located, optional
 from nablafit.problem.driven import STEP_TOLERANCE, dynamics_of
 from nablafit.problem.measurements import check_complete, sampling_step, stated_step
 from nablafit.recurrent.extent import Extent
@@ -77,6 +79,50 @@ class Simulator(Result):
             memory = self._start(dict.fromkeys(self.machine.dynamics.state_names, 0.0) if state is None else state, 1)
         return Stepper(self.machine, self.parameters, memory[0], self.extent)
 
+    def to_pandas(
+        self,
+        signals: Mapping[str, ArrayLike],
+        of: str | Sequence[str] | None = None,
+        state: Mapping[str, ArrayLike] | None = None,
+    ) -> Any:
+        """What `predict` gives for one record, as a pandas DataFrame with the time as its index."""
+        pandas, found = optional("pandas", "tables"), self.predict(signals, of, state)
+        if (first := next(iter(found.values()))).ndim > 1:
+            raise ProblemError("a DataFrame holds one record. Use `to_xarray` for a batch.")
+        return pandas.DataFrame(found, pandas.Index(self._times(signals, first), name="t"))
+
+    def to_xarray(
+        self,
+        signals: Mapping[str, ArrayLike],
+        of: str | Sequence[str] | None = None,
+        state: Mapping[str, ArrayLike] | None = None,
+    ) -> Any:
+        """The same as an xarray Dataset, for a batch too."""
+        xarray, found = optional("xarray", "tables"), self.predict(signals, of, state)
+        first = next(iter(found.values()))
+        dimensions = [*(f"batch_{number}" for number in range(first.ndim - 1)), "t"]
+        return xarray.Dataset(
+            {name: (dimensions, own) for name, own in found.items()}, {"t": self._times(signals, first)}
+        )
+
+    def _times(self, signals: Mapping[str, ArrayLike], like: Array) -> Array:
+        return (np.ravel(signals["t"])[0] if "t" in signals else 0) + self.machine.dt * np.arange(like.shape[-1])
+
+    def function(self) -> Callable[..., dict[str, Any]]:
+        """One free run as a pure JAX function: `function()({"u": u}, {"x": 0, "v": 0})`. It needs 64-bit mode."""
+        from nablafit.results.functions import of_signals
+
+        return of_signals(self.machine, self.parameters)
+
+    def export(self, path: str | os.PathLike[str], at: Mapping[str, float] | None = None) -> float:
+        """Write one step as `.onnx`, with the encoders beside it. Returns how far ONNX Runtime lies from `predict`."""
+        from nablafit.results.portable import export_simulator
+
+        with located(os.fspath(path)):
+            if Path(path).suffix.lower() != ".onnx" or at:
+                raise ProblemError("a `learn` run has no grid, and is exported whole as .onnx. Or use `predict`.")
+            return export_simulator(self, Path(path))
+
     def _memories(self, columns: Mapping[str, Array], drive: Array, state: Mapping[str, ArrayLike] | None) -> Array:
         machine, names = self.machine, self.machine.dynamics.state_names
         given = [name for name in machine.outputs if name in columns and np.isfinite(columns[name]).any()]
@@ -124,7 +170,7 @@ class Simulator(Result):
             panels += [
                 Curves(f"input, record {name}", "t", lines(inputs, given)),
                 Curves("output", "t", [*lines(outputs, simulated), *(Curve(truth, t, row) for row in measured)]),
-                Curves("error", "t", lines(outputs, simulated - measured)),
+                Curves("error", "t", lines(outputs, simulated - measured), section="Where the error lies"),
             ]
         return panels
 

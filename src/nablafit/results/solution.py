@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nablafit.arrays import Array, join
-from nablafit.errors import DomainWarning, ProblemError, located, shorten
+from nablafit.arrays import Array, Points, join
+from nablafit.errors import DomainWarning, ProblemError, located, optional, shorten
 from nablafit.networks.model import Model
 from nablafit.notation.reader import Reader
 from nablafit.notation.symbols import Expr, FieldValue, UnknownFunction, axes_in, symbol
@@ -22,6 +22,8 @@ from nablafit.results.result import Result
 
 if TYPE_CHECKING:
     from nablafit.report.plot import Panel
+
+_GRID_POINTS = 300_000
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -84,11 +86,54 @@ class Solution(Result):
             raise ProblemError("this run has no standard errors, which come from fitted data. See `estimated_error`.")
         return self._at(self.model.stderr, points, of)
 
-    def export(self, path: str | os.PathLike[str], at: Mapping[str, float] | None = None) -> None:
-        """Write the fields on a grid, as `.csv` or `.vtu`. `at` fixes axes, of which at most three may stay free."""
+    def to_xarray(self, grid: Mapping[str, ArrayLike] | None = None, of: str | Sequence[str] | None = None) -> Any:
+        """What `predict` gives on a grid, as an xarray Dataset. An axis that `grid` does not name is covered evenly."""
+        lines, found = self._on_grid(grid or {}, of)
+        variables = {name: (list(lines), values) for name, values in found.items()}
+        verdict = {"status": self.status, "estimated_error": self.estimated_error}
+        return optional("xarray", "tables").Dataset(variables, lines, verdict)
+
+    def to_pandas(self, grid: Mapping[str, ArrayLike] | None = None, of: str | Sequence[str] | None = None) -> Any:
+        """The same as a pandas DataFrame, with a row for each point and the axes as its index."""
+        pandas, (lines, found) = optional("pandas", "tables"), self._on_grid(grid or {}, of)
+        index = pandas.MultiIndex.from_product(lines.values(), names=list(lines))
+        columns = {name: values.ravel() for name, values in found.items()}
+        return pandas.DataFrame(columns, index if len(lines) > 1 else index.get_level_values(0))
+
+    def _on_grid(self, grid: Mapping[str, ArrayLike], of: str | Sequence[str] | None) -> tuple[Points, Points]:
+        ranges = self.model.domain.ranges
+        for axis in grid.keys() - ranges.keys():
+            raise ProblemError(f"`{axis}` is not an axis. Use {', '.join(ranges)}.")
+        side = min(201, int(_GRID_POINTS ** (1 / max(1, len(ranges) - len(grid)))))
+        lines = {axis: np.atleast_1d(grid.get(axis, np.linspace(*ends, side))) for axis, ends in ranges.items()}
+        mesh = np.meshgrid(*lines.values(), indexing="ij", sparse=True)
+        return lines, self._at(self.model.evaluate, dict(zip(lines, mesh, strict=True)), of)
+
+    def function(self) -> Callable[..., dict[str, Any]]:
+        """The fields as a pure JAX function of the axes, by name: `function()(x=0.5, t=ts)["u"]`.
+
+        It can be differentiated, compiled and mapped, and needs JAX's 64-bit mode. It gives NaN outside the ranges.
+        """
+        from nablafit.results.functions import of_coordinates
+
+        return of_coordinates(self.problem, self.model)
+
+    def export(self, path: str | os.PathLike[str], at: Mapping[str, float] | None = None) -> float | None:
+        """Write the networks as `.onnx`, and return how far ONNX Runtime's answer lies from `predict`'s.
+
+        Or write the fields on a grid, as `.csv` or `.vtu`. `at` fixes axes, of which at most three may stay free.
+        """
         from nablafit.results.export import export
 
-        export(self.problem, self.model, self._expressions(), Path(path), at or {})
+        if Path(path).suffix.lower() != ".onnx":
+            export(self.problem, self.model, self._expressions(), Path(path), at or {})
+            return None
+        from nablafit.results.portable import export_solution
+
+        with located(os.fspath(path)):
+            if at:
+                raise ProblemError("an ONNX model takes every axis as an input. Fix none of them.")
+            return export_solution(self.problem, self.model, Path(path))
 
     def _at(
         self, evaluate: Callable[..., Array], points: Mapping[str, ArrayLike], of: str | Sequence[str] | None
@@ -139,5 +184,8 @@ class Solution(Result):
     @classmethod
     def _decode(cls, contents: Contents) -> dict[str, Any]:
         description, context = contents.description, (contents.arrays["numbers"], contents.problem)
-        models = {key: description[key] and decode_model(description[key], *context) for key in ("model", "baseline")}
+        models = {
+            key: description[key] and decode_model(description[key], *context, contents.network)
+            for key in ("model", "baseline")
+        }
         return models | {"shown": tuple(decode_observation(entry, *context) for entry in description["shown"])}

@@ -1,7 +1,9 @@
 """The curves and maps that show a solution."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -11,29 +13,68 @@ from nablafit.notation.formula import evaluate
 from nablafit.notation.symbols import Expr, Field, symbol, unknown_function
 from nablafit.problem.observations import Observation
 from nablafit.problem.problem import Problem
-from nablafit.report.plot import Curve, Curves, Map, Panel
+from nablafit.report.plot import Curve, Curves, Map
 
 _CURVE_POINTS = 400
 _MAP_POINTS = 161
 _MOST_OBSERVATIONS = 9
+_MOST_MISSES = 3
 Ranges = Mapping[str, tuple[float, float]]
 
 
-def panels(problem: Problem, model: Model, baseline: Model | None, shown: Sequence[Observation]) -> Iterator[Panel]:
+def panels(
+    problem: Problem, model: Model, baseline: Model | None, shown: Sequence[Observation]
+) -> Iterator[Curves | Map]:
     for field in problem.parts:
         yield from _field(problem, model, baseline, field, shown)
     yield from _flows(problem, model)
     for name, series in model.estimates.functions.items():
         yield from _function(model, name, dict(zip(problem.names.unknowns[name], series.ranges, strict=True)))
     for own in shown[:_MOST_OBSERVATIONS]:
-        yield from _observation(problem, model, own)
+        yield from (replace(panel, section="Fit to the data") for panel in _observation(problem, model, own))
+    for panel in itertools.islice(_misses(problem, model), _MOST_MISSES):
+        yield replace(panel, section="Where the error lies")
+
+
+def _misses(problem: Problem, model: Model) -> Iterator[Curves | Map]:
+    """The distance from a reference formula, and then each equation's residual, on a line or a slice."""
+    box = model.domain
+    axes = _ordered(problem, box.axes)
+    cut = {axis: box.ranges[axis][1] if axis == "t" else float(np.mean(box.ranges[axis])) for axis in axes[2:]}
+    sizes: dict[str, list[tuple[Expr, Expr | None]]] = {}
+    for name, known in problem.reference.items():
+        if known.expression is not None:
+            sizes[f"error of {name}"] = [(problem.names.value(problem.names.fields[name]) - known.expression, None)]
+    for term in problem.terms:
+        if term.is_equation and term.place.dimension == len(axes) and term.name in problem.entries:
+            sizes.setdefault(f"residual of {term.name}", []).append((term.residual, term.place.test))
+    for title, parts in sizes.items():
+
+        def size(points: Points, parts: list[tuple[Expr, Expr | None]] = parts) -> Array:
+            found = [
+                np.where(True if test is None else evaluate(test, points), np.abs(model.evaluate(own, points)), np.nan)
+                for own, test in parts
+            ]
+            return np.where(box.contains(points), np.fmax.reduce(found), np.nan)
+
+        if len(axes) == 1:
+            line = _line(model, axes[0])
+            yield Curves(
+                title, axes[0], [Curve("error", line, size({axes[0]: line}))], _logarithmic_from(model, axes[0])
+            )
+        else:
+            yield _map(size, title, {axis: box.ranges[axis] for axis in axes[:2]}, cut, _MAP_POINTS // 2)
+
+
+def _ordered(problem: Problem, axes: Sequence[str]) -> list[str]:
+    """Space first and time last, so that maps are of space where there is enough of it."""
+    return sorted(axes, key=lambda axis: (axis not in problem.names.space, axis == "t"))
 
 
 def _field(
     problem: Problem, model: Model, baseline: Model | None, field: Field, shown: Sequence[Observation]
-) -> Iterator[Panel]:
-    # Space first and time last, so that maps are of space where there is enough of it.
-    axes = sorted(field.axes, key=lambda axis: (axis not in problem.names.space, axis == "t"))
+) -> Iterator[Curves | Map]:
+    axes = _ordered(problem, field.axes)
     if len(axes) == 1:
         panel = _curves(problem, model, baseline, field, axes[0], [{}])
         marks = [_marks(own, own.points[axes[0]], own.values) for own in shown if own.expression == field.value()]
@@ -48,7 +89,8 @@ def _field(
     cuts = [middle | {axes[-1]: at} for at in np.interp(shares, (0, 1), box.ranges[axes[-1]]).tolist()]
     planes = [{axis: cut[axis] for axis in axes[2:]} for cut in (cuts[:1] if len(axes) == 2 else cuts[::2])]
     maps = [
-        _map(model, field.title, field.value(), {axis: box.ranges[axis] for axis in axes[:2]}, own) for own in planes
+        _map(partial(model.evaluate, field.value()), field.title, {axis: box.ranges[axis] for axis in axes[:2]}, own)
+        for own in planes
     ]
     values = np.nan_to_num([own.values for own in maps], nan=np.nan, posinf=np.nan, neginf=np.nan)
     # A singular corner would otherwise take up the whole scale of colours.
@@ -58,7 +100,7 @@ def _field(
         yield _curves(problem, model, baseline, field, axes[0], cuts)
 
 
-def _flows(problem: Problem, model: Model) -> Iterator[Panel]:
+def _flows(problem: Problem, model: Model) -> Iterator[Curves | Map]:
     """Streamlines over the speed, for each vector that the equations carry things along with."""
     space = problem.names.space
     for name in problem.names.vectors if len(space) > 1 and problem.operators & {"advect", "div"} else ():
@@ -71,7 +113,10 @@ def _flows(problem: Problem, model: Model) -> Iterator[Panel]:
                 if axis not in space[:2]
             }
             plane = {axis: model.domain.part(parts[0].region).ranges[axis] for axis in space[:2]}
-            maps = [_map(model, f"speed and streamlines of {name}", own.value(), plane, cut) for own in parts]
+            maps = [
+                _map(partial(model.evaluate, own.value()), f"speed and streamlines of {name}", plane, cut)
+                for own in parts
+            ]
             yield replace(
                 maps[0],
                 values=np.linalg.norm([own.values for own in maps], axis=0),
@@ -79,7 +124,7 @@ def _flows(problem: Problem, model: Model) -> Iterator[Panel]:
             )
 
 
-def _function(model: Model, name: str, ranges: Ranges) -> Iterator[Panel]:
+def _function(model: Model, name: str, ranges: Ranges) -> Iterator[Curves | Map]:
     """An unknown function over its own arguments, with any past the second at the middle of their ranges."""
     call, (first, *others) = unknown_function(name, (0,) * len(ranges))(*map(symbol, ranges)), ranges
     if not others:
@@ -87,12 +132,12 @@ def _function(model: Model, name: str, ranges: Ranges) -> Iterator[Panel]:
         yield Curves(name, first, [_curve(model, "estimate", call, points, first)])
         return
     plane, cut = dict([*ranges.items()][:2]), {own: float(np.mean(ranges[own])) for own in others[1:]}
-    yield _map(model, name, call, plane, cut)
+    yield _map(partial(model.evaluate, call), name, plane, cut)
     if model.deviations:
-        yield _map(model, f"standard error of {name}", call, plane, cut, is_stderr=True)
+        yield _map(partial(model.stderr, call), f"standard error of {name}", plane, cut)
 
 
-def _observation(problem: Problem, model: Model, own: Observation) -> Iterator[Panel]:
+def _observation(problem: Problem, model: Model, own: Observation) -> Iterator[Curves | Map]:
     """The residuals, and the fit itself unless a field's panel has it."""
     axis = "t" if "t" in own.points else next(iter(own.points))
     if len(own.points) == 1 and not any(own.expression == field.value() for field in problem.fields):
@@ -120,11 +165,11 @@ def _filled(points: Points, cut: Mapping[str, float]) -> Points:
 
 
 def _map(
-    model: Model, name: str, expression: Expr, plane: Ranges, cut: Mapping[str, float], is_stderr: bool = False
+    function: Callable[[Points], Array], name: str, plane: Ranges, cut: Mapping[str, float], side: int = _MAP_POINTS
 ) -> Map:
-    (across, up), (x, y) = plane, (np.linspace(*ends, _MAP_POINTS) for ends in plane.values())
+    (across, up), (x, y) = plane, (np.linspace(*ends, side) for ends in plane.values())
     points = {axis: grid.ravel() for axis, grid in zip(plane, np.meshgrid(x, y), strict=True)}
-    values = (model.stderr if is_stderr else model.evaluate)(expression, _filled(points, cut)).reshape(len(y), len(x))
+    values = function(_filled(points, cut)).reshape(len(y), len(x))
     is_to_scale = {across, up} <= {"x", "y", "z"} and 0.2 < np.ptp(x) / np.ptp(y) < 5
     return Map(f"{name} at {_label(cut)}" if cut else name, across, up, x, y, values, is_to_scale=bool(is_to_scale))
 
@@ -132,6 +177,12 @@ def _map(
 def _ends(model: Model, axis: str) -> Array:
     low, high = model.domain.ranges[axis]
     return np.array([low, *(model.joints if axis == model.axis else ()), high])
+
+
+def _logarithmic_from(model: Model, axis: str) -> float | None:
+    """Where a logarithmic axis is to start, if the windows show a fast transient."""
+    ends = _ends(model, axis)
+    return ends[1] / 10 if len(ends) > 8 and ends[0] == 0 and ends[len(ends) // 4] < 0.01 * ends[-1] else None
 
 
 def _line(model: Model, axis: str) -> Array:
@@ -144,7 +195,7 @@ def _line(model: Model, axis: str) -> Array:
 def _curves(
     problem: Problem, model: Model, baseline: Model | None, field: Field, axis: str, cuts: list[dict[str, float]]
 ) -> Curves:
-    x, ends, known, curves = _line(model, axis), _ends(model, axis), problem.reference.get(field.name), []
+    x, known, curves = _line(model, axis), problem.reference.get(field.name), []
     part = np.imag if field.part == "imag" else np.real
     for group, cut in enumerate(cuts):
         points, label = _filled({axis: x}, cut), _label(dict([*cut.items()][-1:]))
@@ -158,11 +209,8 @@ def _curves(
             order = np.argsort(known.points[axis])
             curves.append(Curve("reference", known.points[axis][order], part(known.values[order])))
         curves += [Curve("given", at, value) for at, value in _given(problem, model, field)]
-    is_stiff = len(ends) > 8 and ends[0] == 0 and ends[len(ends) // 4] < 0.01 * ends[-1]
     fixed = _label(dict([*cuts[0].items()][:-1]))
-    return Curves(
-        f"{field.title} at {fixed}" if fixed else field.title, axis, curves, ends[1] / 10 if is_stiff else None
-    )
+    return Curves(f"{field.title} at {fixed}" if fixed else field.title, axis, curves, _logarithmic_from(model, axis))
 
 
 def _given(problem: Problem, model: Model, field: Field) -> Iterator[tuple[Array, Array]]:

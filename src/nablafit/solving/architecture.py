@@ -1,6 +1,8 @@
 """The networks for a window: their size, their growth, and their start from another window's."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from nablafit.networks.perceptron import Perceptron
 from nablafit.notation.symbols import Field
 from nablafit.residuals.scaling import Scaling
 from nablafit.residuals.solvers import MATRIX_ENTRIES
+from nablafit.solving.formulation import Formulation
 from nablafit.solving.lengths import Layer
 from nablafit.solving.run import Run
 from nablafit.solving.seams import Seam
@@ -33,11 +36,23 @@ def _hidden(run: Run, size: int) -> tuple[int, ...]:
     return (round(min(48, (width + 2 * (max(map(len, formulation.families)) // 3)) * growth)),) * depth
 
 
+def customised(formulation: Formulation, module: Any) -> Callable[[int], Perceptron]:
+    """What makes a perceptron with so many inputs out of the user's network."""
+    from nablafit.networks.custom import Body, Custom
+
+    if len(formulation.families) > 1:
+        raise ProblemError("network: it stands for all fields, so they need the same arguments and no regions.")
+    (family,) = formulation.families
+    body = Body(module, len(axis_features(formulation.domain.of(family[0]))), len(family))
+    return lambda inputs: Custom.around(body, inputs, len(family))
+
+
 def check_size(run: Run, is_streamed: bool) -> None:
     """Refuse settings whose matrices would not fit in memory."""
     formulation, settings = run.formulation, run.settings
     hidden = _hidden(run, 0)
     weights = sum(Perceptron(formulation.dimension, hidden, len(own), ()).size for own in formulation.families)
+    weights = run.custom(formulation.dimension).size if run.custom else weights
     if weights > _MOST_WEIGHTS:
         raise ProblemError(f"training.layers: {weights:,} weights are past the limit of {_MOST_WEIGHTS:,}. Use fewer.")
     most = int(2 * MATRIX_ENTRIES / weights / formulation.equations)
@@ -47,6 +62,8 @@ def check_size(run: Run, is_streamed: bool) -> None:
 
 def effort_of(run: Run, networks: Networks) -> int:
     """How often some networks have grown. Refuses those that these settings would not have made."""
+    if run.custom and networks[0].perceptron.size == run.custom(len(networks[0].features)).size:
+        return 0
     efforts = [effort for effort in range(MOST_EFFORT + 1) if _hidden(run, effort) == networks[0].perceptron.hidden]
     kinds = [[own.kind for own in axis_features(run.formulation.domain.of(net.fields[0]))] for net in networks]
     if not efforts or kinds != [
@@ -78,7 +95,9 @@ def fresh(run: Run, scaling: Scaling, waviness: dict[str, float], size: int = 0)
     networks = []
     for family in run.formulation.families:
         features = _features(run, scaling.box, family[0])
-        perceptron = Perceptron(len(features), hidden, len(family), activations)
+        perceptron = (
+            run.custom(len(features)) if run.custom else Perceptron(len(features), hidden, len(family), activations)
+        )
         rates = np.array([waviness[own.axes[0]] * _PER_RADIAN.get(own.kind, 0) for own in features])
         # Plane waves need units at the announced frequency along every axis at once.
         sharpness = np.maximum(_SHARPNESS, rates * (np.sqrt(len(features)) if run.formulation.is_linear_wave else 1))

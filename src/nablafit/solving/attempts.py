@@ -145,6 +145,14 @@ def climb(
         coarser, fit = fit, refinement.fit
 
 
+def new_corners(run: Run, fit: Fit) -> list[Corner]:
+    formulation, survey = run.formulation, fit.survey
+    if formulation.time or not np.isfinite(survey.norm):
+        return []
+    squares = [sizes**2 for sizes in survey.residual_sizes()]
+    return singular_corners(formulation.domain, formulation.terms, survey.system.blocks, squares, formulation.corners)
+
+
 class Search:
     """Attempts at one window, each changed by what the last one showed.
 
@@ -247,18 +255,9 @@ class Search:
         if error < record or not self._best:
             self._best = outcome
 
-    def _new_corners(self, fit: Fit) -> list[Corner]:
-        formulation, survey = self._run.formulation, fit.survey
-        if formulation.time or not np.isfinite(survey.norm):
-            return []
-        squares = [sizes**2 for sizes in survey.residual_sizes()]
-        return singular_corners(
-            formulation.domain, formulation.terms, survey.system.blocks, squares, formulation.corners
-        )
-
     def _next(self, fit: Fit, can_shrink: bool, is_hopeless: bool) -> Fit:
         run, window = self._run, fit.survey.window
-        if corners := self._new_corners(fit):
+        if corners := new_corners(run, fit):
             run.formulation = replace(run.formulation, corners=(*run.formulation.corners, *corners))
             self._fruitless = 0
             if not fit.survey.norm < _HOPELESS_RESIDUAL:

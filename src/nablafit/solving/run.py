@@ -1,10 +1,13 @@
 """What every stage of one solve shares."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from nablafit.networks.model import Model
+from nablafit.networks.perceptron import Perceptron
 from nablafit.notation.symbols import Field
 from nablafit.solving.formulation import Formulation
 from nablafit.solving.sampling import Sampler
@@ -16,6 +19,10 @@ class Run(Session):
     formulation: Formulation
     earlier: Model | None = None
     """The model to go on from."""
+    custom: Callable[[int], Perceptron] | None = None
+    """Makes the user's network, with so many inputs."""
+    optimizer: Any = None
+    """The user's Optax optimizer."""
     pace: float = 0.0
     """The seconds that the last level of tangent terms took, over the cube of its number of functions."""
 

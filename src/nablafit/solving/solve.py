@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from nablafit.problem.posed import Posed, pose
 from nablafit.problem.problem import Problem
 from nablafit.problem.reference import Known
 from nablafit.results.solution import Solution
-from nablafit.solving.architecture import check_size, effort_of
+from nablafit.solving.architecture import check_size, customised, effort_of
 from nablafit.solving.baseline import train_baseline
 from nablafit.solving.formulation import formulate
 from nablafit.solving.inverse.fitting import fit
@@ -43,6 +44,8 @@ def solve(
     resume: Earlier = None,
     checkpoint: str | os.PathLike[str] | None = None,
     quiet: bool = False,
+    network: Any = None,
+    optimizer: Any = None,
 ) -> Solution:
     """Train a network that solves `problem`, which may be a path, and fits its data and unknowns.
 
@@ -50,11 +53,18 @@ def solve(
     trains the same network without the equations. `quiet` turns off the progress bar and the log lines.
     `resume` is a result or a run folder to go on from, and `checkpoint` a folder in which a long run keeps its best
     model so far. Ctrl-C ends training and returns that model.
+    `network` is an Equinox module to train in place of our perceptron, and `optimizer` an Optax one to train with.
     A result that is not `converged` is returned with a `ConvergenceWarning`.
     """
     problem = problem if isinstance(problem, Problem) else Problem.load(problem)
+    if optimizer is not None:
+        if not hasattr(optimizer, "update"):
+            raise ProblemError(
+                "optimizer: give one of Optax's, such as optax.adamw(1e-3), or name one under `training`."
+            )
+        problem = problem.changed(training=problem.training(optimizer="adam"))
     settings = problem.training(tolerance=tolerance, time_limit=time_limit, seed=seed)
-    earlier = earlier_run(resume, problem, Solution)
+    earlier = earlier_run(resume, problem, Solution, network)
     problem = first_cut(problem)
     posed = pose(problem)
     if posed.is_inverse and cluster.rank() is not None:
@@ -64,6 +74,7 @@ def solve(
     with training_session(settings, quiet, is_shared=True) as session, ExitStack() as keeping:
         run = Run.of(session, formulate(posed, Estimates.guessed(problem)))
         run.earlier = earlier.model if earlier and not problem.kept.reach else None
+        run.custom, run.optimizer = None if network is None else customised(run.formulation, network), optimizer
         check_size(run, is_streamed=settings.optimizer == "gauss-newton" and not posed.is_inverse)
         for networks in run.earlier.windows if run.earlier else ():
             effort_of(run, networks)
@@ -108,6 +119,7 @@ def _result(run: Run, posed: Posed, found: Findings, baseline: tuple[Model, floa
         **found.record,
         messages=tuple(messages),
         seconds=run.elapsed,
+        seed=run.settings.seed,
         history=run.columns(),
         problem=problem,
         model=model,

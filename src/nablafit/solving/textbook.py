@@ -56,7 +56,7 @@ def descend(run: Run, fit: Fit) -> tuple[Fit, Stop]:
     settings, window, scaling = run.settings, fit.survey.window, fit.survey.scaling
     steps = settings.steps or _STEPS
     recipe = Recipe(
-        settings.optimizer,
+        run.optimizer or settings.optimizer,
         settings.learning_rate,
         settings.schedule,
         steps,

@@ -5,6 +5,7 @@ import numpy as np
 from nablafit.networks.model import Model
 from nablafit.solving.assessing import Past
 from nablafit.solving.attempts import Guess, Outcome, Search, climb, guesses_from, start_fit
+from nablafit.solving.continuation import led_up
 from nablafit.solving.marching import Sweep, march
 from nablafit.solving.run import Run
 from nablafit.solving.shaping import Fit
@@ -25,9 +26,9 @@ def train(run: Run) -> tuple[Model, Evidence]:
         sweep = march(run)
     else:
         sweep = Sweep(free=formulation.open_fields, is_whole=True)
-        if outcome := Search(run, Past(), 0.7 * tolerance, guess.effort if guess else 0, bool(sweep.free)).train(
-            window, guess
-        ):
+        guess = guess or led_up(run)
+        search = Search(run, Past(), 0.7 * tolerance, guess.effort if guess else 0, bool(sweep.free))
+        if outcome := search.train(window.under(run.formulation), guess):
             assessment = outcome.assessment
             sweep.add(outcome, is_last_resort=assessment.overall > tolerance and assessment.unexplained < 0.8)
     if sweep.last is None:

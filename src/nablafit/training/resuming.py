@@ -51,11 +51,11 @@ class Keeper:
             warnings.warn(f"no checkpoint was saved. {error}", stacklevel=1)
 
 
-def earlier_run(resume: Earlier, problem: Problem, kind: type[Kind]) -> Kind | None:
+def earlier_run(resume: Earlier, problem: Problem, kind: type[Kind], network: Any = None) -> Kind | None:
     """The run to go on from, if it is of the same fields, domain and unknowns. Constants and data may differ."""
     if resume is None:
         return None
-    earlier = resume if isinstance(resume, Result) else load(resume)
+    earlier = resume if isinstance(resume, Result) else load(resume, network)
     if not isinstance(earlier, kind):
         raise ProblemError(f"the run to resume is one of `{earlier.verb}`. Use that command, or start afresh.")
     old, new = earlier.problem, problem
