@@ -1,3 +1,6 @@
+import sys
+from pathlib import Path
+
 import jax
 import pytest
 from hypothesis import settings
@@ -6,6 +9,22 @@ import nablafit
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+RUNS = Path(__file__).parent / "runs" / "format-1"
+
+
+@pytest.fixture(autouse=True)
+def closed_figures():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
+
+
+@pytest.fixture
+def stored():
+    """Opens one of the stored runs, of which there is one of each kind."""
+    return lambda name: nablafit.load(RUNS / name)
 
 
 @pytest.fixture

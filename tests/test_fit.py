@@ -58,7 +58,7 @@ def test_numbers_correlations_and_bands_are_those_of_maximum_likelihood(tmp_path
     np.testing.assert_allclose(result.predict({"t": later})["x"], ringing(later, *best), atol=0.1 * band.max())
     assert "beyond the measurements" in result.messages[-1]
     assert result.baseline_error > 10 * result.estimated_error
-    legend = result.plot().axes[0].get_legend()
+    legend = result.plot()[0].get_legend()
     assert {"95% band", "measured", "data only"} <= {text.get_text() for text in legend.texts}
 
 

@@ -95,7 +95,7 @@ def test_physics_and_data_with_a_warm_up():
     spoiled = np.where(T < 0.095, X, 99.0)
     found = result.predict({"u": FORCE, "x": spoiled, "v": V})
     assert np.abs(found["x"] - X).max() < 3e-3
-    assert [axes.get_title() for axes in result.plot().axes][1:] == ["output", "error", "loss"]
+    assert [axes.get_title() for axes in result.plot()][1:] == ["output", "error", "loss"]
 
 
 @pytest.mark.slow

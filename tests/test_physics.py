@@ -80,7 +80,7 @@ def test_a_flux_on_a_round_hole_and_the_exports(tmp_path):
     x, y, u = np.loadtxt(tmp_path / "u.csv", delimiter=",", skiprows=1).T
     assert np.hypot(x, y).min() == pytest.approx(0.3, abs=1e-3)
     assert relative_error(u, x * (1 + 0.09 / (x**2 + y**2))) < 3e-4
-    assert np.ma.is_masked(result.plot().axes[0].images[0].get_array()[80, 80])
+    assert np.ma.is_masked(result.plot()[0].images[0].get_array()[80, 80])
 
     result.export(tmp_path / "u.vtu")
     head, rest = (tmp_path / "u.vtu").read_bytes().split(b"<AppendedData")
@@ -178,7 +178,7 @@ def test_a_flow_that_loads_an_elastic_wall(tmp_path):
     result = nablafit.solve(examples.copy("elastic-wall", tmp_path), tolerance=3e-3, time_limit=60)
     assert result.status == "converged"
     assert result.reference_error < 1e-2
-    assert "speed and streamlines of U" in [axes.get_title() for axes in result.plot().axes]
+    assert "speed and streamlines of U" in [axes.get_title() for axes in result.plot()]
 
 
 def test_a_shock_has_the_right_speed(tmp_path):

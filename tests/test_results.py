@@ -36,7 +36,13 @@ def test_a_saved_run_is_whole(cooling, tmp_path):
     np.testing.assert_array_equal(loaded.predict(points, "flux")["flux"], cooling.predict(points, "flux")["flux"])
     assert str(loaded) == str(cooling)
     np.testing.assert_equal(dict(loaded.history), dict(cooling.history))
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["history.csv", "model.npz", "plot.png", "result.json"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == [
+        "history.csv",
+        "model.npz",
+        "plot.png",
+        "report.html",
+        "result.json",
+    ]
     record = json.loads((tmp_path / "result.json").read_text())
     assert (record["format"], record["reference_error"]) == (1, cooling.reference_error)
     assert (tmp_path / "history.csv").read_text().startswith("step,seconds,loss,equation 1,condition 1,condition 2")
@@ -45,7 +51,7 @@ def test_a_saved_run_is_whole(cooling, tmp_path):
 
 
 def test_the_plot_shows_all_three_curves(cooling):
-    curves = next(axes for axes in cooling.plot().axes if axes.lines and axes.get_title() == "u")
+    curves = next(axes for axes in cooling.plot() if axes.lines and axes.get_title() == "u")
     assert {"t = 0.5", "exact", "data only"} <= {text.get_text() for text in curves.get_legend().texts}
     x, u = curves.lines[0].get_data()
     np.testing.assert_allclose(u, np.sin(x), atol=1e-5)
@@ -69,7 +75,7 @@ def test_a_failed_save_leaves_the_earlier_run(cooling, tmp_path, monkeypatch):
     def full_disk(*_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(nablafit.Result, "plot", full_disk)
+    monkeypatch.setattr(nablafit.Result, "_report", full_disk)
     with pytest.raises(ProblemError, match="No space left"):
         cooling.save(tmp_path)
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before

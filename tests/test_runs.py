@@ -33,7 +33,7 @@ def test_every_released_format_opens_whole(folder):
     for key, value in json.loads((folder / "result.json").read_text()).items():
         assert json.dumps(getattr(result, key)) == json.dumps(value) or key == "format"
     assert len(result.history["loss"])
-    assert result.plot().axes
+    assert result.plot()
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -41,12 +41,10 @@ def shorten(text: str, width: int = 100) -> str:
     return line if len(line) <= width else line[: width - 3] + "..."
 
 
-def optional(module: str, extra: str) -> ModuleType:
+def optional(module: str, packages: str = "") -> ModuleType:
     """Import what an extra provides, or say what to install."""
     try:
         return importlib.import_module(module)
     except ImportError:
-        package = module.partition(".")[0]
-        raise ProblemError(
-            f'this needs {package}. Install it with `pip install {package}`, or in a clone `pip install ".[{extra}]"`.'
-        ) from None
+        packages = packages or module.partition(".")[0]
+        raise ProblemError(f"this needs an extra. Install it with `pip install {packages}`.") from None

@@ -35,7 +35,7 @@ def _opened(path: Path) -> Iterator[Any]:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
             yield arrays
     elif suffix == ".parquet":
-        table = optional("pyarrow.parquet", "parquet").read_table(path)
+        table = optional("pyarrow.parquet").read_table(path)
         yield {name: table[name].to_numpy() for name in table.column_names}
     else:
         import h5py

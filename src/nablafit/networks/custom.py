@@ -26,7 +26,7 @@ class Body:
 
     @jax.enable_x64(True)
     def __init__(self, module: Any, inputs: int, outputs: int) -> None:
-        equinox = optional("equinox", "equinox")
+        equinox = optional("equinox")
         weights, rest = equinox.partition(module, equinox.is_inexact_array)
         flat, unravel = ravel_pytree(jax.tree.map(lambda own: jnp.asarray(own, float), weights))
         self.inputs, self.weights = inputs, np.asarray(flat)
@@ -109,7 +109,7 @@ def _kernels(custom: Custom, channels: Channels) -> list[Any]:
     def gradient(parameters: AnyArray, inputs: AnyArray, cotangents: AnyArray) -> AnyArray:
         return jax.vjp(lambda at: jet(at, inputs), parameters)[1](cotangents)[0]
 
-    mapped = zip((jet, tangent, gradient), ((None, -1), (None, None, -1), (None, -1, -1)), strict=True)
+    mapped: list[tuple[Any, Any]] = [(jet, (None, -1)), (tangent, (None, None, -1)), (gradient, (None, -1, -1))]
     return [jax.jit(jax.vmap(function, axes, -1)) for function, axes in mapped]
 
 

@@ -25,7 +25,7 @@ def values_at(model: Model, parts: Sequence[Field], point: Point) -> dict[Field,
     for networks in zip(*model.windows, strict=True):
         if any(own.title == part.title for own in networks[0].fields for part in parts):
             pieces |= zip(networks[0].fields, _across_windows(networks, window, point), strict=True)
-    found = dict.fromkeys(parts, np.nan)
+    found: dict[Field, AnyArray] = dict.fromkeys(parts, np.nan)
     for part in parts:
         for piece in (own for own in reversed(pieces) if own.title == part.title):
             found[part] = jnp.where(_contains(model.domain, piece, point), pieces[piece], found[part])
@@ -63,7 +63,7 @@ def _across_windows(networks: Sequence[Network], window: AnyArray, point: Point)
         members = [own for own, flag in zip(networks, is_member, strict=True) if flag]
         row = _looked_up(np.maximum(np.cumsum(is_member) - 1, 0), window)
         numbers = jax.tree.map(lambda *own, row=row: _looked_up(np.array(own), row), *map(_numbers, members))
-        values = _evaluated(members[0], *numbers, point)
+        values = _evaluated(members[0], point, *numbers)
         found = values if found is None else jnp.where(_looked_up(is_member, window), values, found)
     return found
 
@@ -78,10 +78,10 @@ def _numbers(own: Network) -> tuple[Any, ...]:
 
 
 def _evaluated(
-    like: Network, places: Any, parameters: AnyArray, tangents: Any, offsets: AnyArray, scales: AnyArray, point: Point
+    like: Network, point: Point, places: Any, parameters: AnyArray, tangents: Any, offsets: AnyArray, scales: AnyArray
 ) -> AnyArray:
     features = (replace(own, **place) for own, place in zip(like.features, places, strict=True))
     inputs, channels = jnp.array([own.value(jnp, point) for own in features])[:, None, None], ((0,) * len(like.axes),)
-    terms = (like.perceptron.tangent(jnp, channels, *own, inputs) for own in tangents)
+    terms = (like.perceptron.tangent(jnp, channels, base, direction, inputs) for base, direction in tangents)
     total = functools.reduce(jnp.add, terms, like.perceptron.forward(jnp, channels, parameters, inputs))
     return offsets + scales * total[:, 0, 0]

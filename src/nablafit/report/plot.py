@@ -79,7 +79,7 @@ def lay_out(figure: Figure, title: str, size: int) -> list[Axes]:
     rows = -(-size // columns)
     width, height = _TILE[0] * columns, _TILE[1] * rows + _HEADING
     figure.set_size_inches(width, height)
-    figure.suptitle(title, y=1 - 0.1 / height, parse_math=False, wrap=True)
+    figure.suptitle(title, y=1 - 0.1 / height, parse_math=False)
     corners = ((index % columns * _TILE[0], (rows - 1 - index // columns) * _TILE[1]) for index in range(size))
     inches = (np.array([left + 0.8, bottom + 0.5, _TILE[0] - 1.1, _TILE[1] - 0.9]) for left, bottom in corners)
     return [figure.add_axes(tuple(own / [width, height, width, height])) for own in inches]

@@ -51,7 +51,7 @@ def _compiled(parts: tuple[Part, ...]) -> dict[str, Any]:
         strips, targets = own
         return jax.vjp(lambda step: _push(parts, bases, step, strips), jnp.zeros(bases.size))[1](targets)[0]
 
-    functions = {"gram": gram, "pull": pull, "push": lambda shared, strips: _push(parts, *shared, strips)}
+    functions = {"gram": gram, "pull": pull, "push": lambda shared, strips: _push(parts, shared[0], shared[1], strips)}
     return {name: devices.on_each(function) for name, function in functions.items()}
 
 
@@ -84,7 +84,7 @@ class StreamedJacobian:
 def _forward(perceptron: Perceptron, channels: Channels) -> tuple[Any, Any]:
     return (
         devices.on_each(functools.partial(perceptron.forward, jnp, channels)),
-        devices.on_each(lambda tangent, inputs: perceptron.tangent(jnp, channels, *tangent, inputs)),
+        devices.on_each(lambda term, inputs: perceptron.tangent(jnp, channels, term.base, term.direction, inputs)),
     )
 
 
@@ -94,6 +94,6 @@ def outputs(
 ) -> Array:
     """What `kernels.outputs` gives."""
     forward, tangent = _forward(perceptron, channels)
-    terms = [functools.partial(tangent, tuple(map(devices.everywhere, own))) for own in tangents]
+    terms = [functools.partial(tangent, Tangent(*map(devices.everywhere, own))) for own in tangents]
     terms += [] if parameters is None else [functools.partial(forward, devices.everywhere(parameters))]
     return devices.joined((sum(term(slab) for term in terms) for slab in devices.slabs(inputs)), inputs.shape[-1])

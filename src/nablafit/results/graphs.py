@@ -4,7 +4,6 @@ The function is traced. What does not depend on its arguments is worked out at o
 tensor with the batch as its first axis.
 """
 
-import functools
 import itertools
 import string
 from collections.abc import Callable, Mapping, Sequence
@@ -75,7 +74,8 @@ class _Builder:
         known = dict(zip((*jaxpr.constvars, *jaxpr.invars), (*map(np.asarray, closed.consts), *arguments), strict=True))
 
         def read(variable: Any) -> Any:
-            return np.asarray(variable.val, variable.aval.dtype) if isinstance(variable, Literal) else known[variable]
+            dtype = variable.aval.dtype
+            return np.asarray(variable.val, dtype) if isinstance(variable, Literal) else known[variable]
 
         for step in jaxpr.eqns:
             found = self._step(step, [*map(read, step.invars)])
@@ -115,8 +115,7 @@ class _Builder:
             case "convert_element_type":
                 return self.node("Cast", first, to=helper.np_dtype_to_tensor_dtype(np.dtype(options["new_dtype"])))
             case "integer_pow":
-                product = functools.reduce(functools.partial(self.node, "Mul"), [first] * abs(options["y"]), 1.0)
-                return self.node("Div", 1.0, product) if options["y"] < 0 else product
+                return self.node("Pow", first, float(options["y"]))
             case "reshape" | "squeeze":
                 return self._reshaped(first, shape)
             case "broadcast_in_dim":
@@ -176,11 +175,13 @@ def graph(function: Callable[..., Mapping[str, Any]], shapes: Mapping[str, tuple
     builder, names = _Builder(), sorted(outputs)
     for name, value in zip(names, builder.call(closed, list(shapes)), strict=True):
         builder.nodes.append(helper.make_node("Identity", [builder.batched(value, next(iter(shapes)))], [name]))
-    declared = (
+    inputs, results = (
         [helper.make_tensor_value_info(name, TensorProto.DOUBLE, ["batch", *shape]) for name, shape in own.items()]
         for own in (shapes, {name: outputs[name].shape for name in names})
     )
-    body = helper.make_graph(builder.nodes, "nablafit", *declared, initializer=builder.constants, doc_string=title)
+    body = helper.make_graph(
+        builder.nodes, "nablafit", inputs, results, initializer=builder.constants, doc_string=title
+    )
     model = helper.make_model_gen_version(
         body, opset_imports=[helper.make_opsetid("", _OPSET)], producer_name="nablafit"
     )

@@ -26,7 +26,7 @@ def _written(
     path: Path, title: str, function: Callable[..., Mapping[str, AnyArray]], shapes: Mapping[str, tuple[int, ...]]
 ) -> Callable[..., dict[str, Array]]:
     """Write a function, and return it as ONNX Runtime runs it."""
-    runtime, _ = optional("onnxruntime", "onnx"), optional("onnx", "onnx")
+    runtime, _ = (optional(own, "onnx onnxruntime") for own in ("onnxruntime", "onnx"))
     from nablafit.results.graphs import graph
 
     content, options = graph(function, shapes, title), runtime.SessionOptions()

@@ -10,7 +10,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from nablafit.arrays import Array
-from nablafit.errors import ProblemError, nearest
+from nablafit.errors import ProblemError, nearest, shorten
 from nablafit.problem.problem import Problem
 from nablafit.report.summary import summarize
 from nablafit.results import folder
@@ -133,7 +133,8 @@ class Result(abc.ABC):
         return used
 
     def _heading(self) -> str:
-        return f"{self.problem.spec.title or 'Result'}: {self.status}, estimated error {self.estimated_error:.1e}"
+        title = shorten(self.problem.spec.title, 60) or "Result"
+        return f"{title}: {self.status}, estimated error {self.estimated_error:.1e}"
 
     def _all_panels(self) -> list["Panel"]:
         from nablafit.report.plot import History

@@ -86,7 +86,7 @@ class Simulator(Result):
         state: Mapping[str, ArrayLike] | None = None,
     ) -> Any:
         """What `predict` gives for one record, as a pandas DataFrame with the time as its index."""
-        pandas, found = optional("pandas", "tables"), self.predict(signals, of, state)
+        pandas, found = optional("pandas"), self.predict(signals, of, state)
         if (first := next(iter(found.values()))).ndim > 1:
             raise ProblemError("a DataFrame holds one record. Use `to_xarray` for a batch.")
         return pandas.DataFrame(found, pandas.Index(self._times(signals, first), name="t"))
@@ -98,7 +98,7 @@ class Simulator(Result):
         state: Mapping[str, ArrayLike] | None = None,
     ) -> Any:
         """The same as an xarray Dataset, for a batch too."""
-        xarray, found = optional("xarray", "tables"), self.predict(signals, of, state)
+        xarray, found = optional("xarray"), self.predict(signals, of, state)
         first = next(iter(found.values()))
         dimensions = [*(f"batch_{number}" for number in range(first.ndim - 1)), "t"]
         return xarray.Dataset(

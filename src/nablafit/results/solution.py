@@ -91,11 +91,11 @@ class Solution(Result):
         lines, found = self._on_grid(grid or {}, of)
         variables = {name: (list(lines), values) for name, values in found.items()}
         verdict = {"status": self.status, "estimated_error": self.estimated_error}
-        return optional("xarray", "tables").Dataset(variables, lines, verdict)
+        return optional("xarray").Dataset(variables, lines, verdict)
 
     def to_pandas(self, grid: Mapping[str, ArrayLike] | None = None, of: str | Sequence[str] | None = None) -> Any:
         """The same as a pandas DataFrame, with a row for each point and the axes as its index."""
-        pandas, (lines, found) = optional("pandas", "tables"), self._on_grid(grid or {}, of)
+        pandas, (lines, found) = optional("pandas"), self._on_grid(grid or {}, of)
         index = pandas.MultiIndex.from_product(lines.values(), names=list(lines))
         columns = {name: values.ravel() for name, values in found.items()}
         return pandas.DataFrame(columns, index if len(lines) > 1 else index.get_level_values(0))

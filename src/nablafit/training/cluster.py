@@ -64,10 +64,13 @@ def joined(job: str) -> Iterator[None]:
     # That service would take over SIGTERM, which is how a scheduler asks us to save and stop.
     jax.config.update("jax_enable_preemption_service", False)
     try:
+        address, count, number = (parts[1], int(parts[3]), int(parts[2])) if parts else (None, None, None)
         jax.distributed.initialize(
-            *((parts[1], int(parts[3]), int(parts[2])) if parts else ()),
+            address,
+            count,
+            number,
             cluster_detection_method="deactivate" if parts else "slurm",
-            coordinator_bind_address=parts[1] if parts else None,
+            coordinator_bind_address=address,
             heartbeat_timeout_seconds=_HEARTBEAT_SECONDS,
         )
     except ValueError as error:
