@@ -48,7 +48,7 @@ def readers(folder, times):
 def chain(size):
     """Reactors in series."""
     equations = [f"c{n}' = {f'c{n - 1}' if n else 1} - c{n} - c{n}^2" for n in range(size)]
-    keys = {"fields": [f"c{n}(t)" for n in range(size)], "conditions": [f"c{n}(0) = 0" for n in range(size)]}
+    keys = {"fields": [f"c{n}(t)" for n in range(size)], "conditions": [f"c{n}(0) = {1 + n % 3}" for n in range(size)]}
     return nablafit.Problem(**keys, equations=equations, domain={"t": [0, 10]})
 
 

@@ -1,12 +1,14 @@
 import itertools
 
+import warnings
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import nablafit
-from benchmarks import rigs
+from benchmarks import discovery, rigs
 from nablafit import ConvergenceWarning, Problem, ProblemError, examples
 from nablafit.discovery.subsets import Quadratic
 from nablafit.notation.formula import evaluate
@@ -84,6 +86,18 @@ def test_terms_that_the_data_cannot_tell_apart():
     keys = {"data": [{"table": dict(zip("txyz", [t, *noisy.T], strict=True))}], "domain": {"t": [0, 5]}}
     with pytest.warns(ConvergenceWarning, match="do not settle"):
         nablafit.discover(Problem(fields=["x(t)", "y(t)", "z(t)"], discover={"targets": ["x'", "y'", "z'"]}, **keys))
+
+
+@pytest.mark.slow
+def test_too_few_samples_for_a_front():
+    samples = discovery.burgers((10, 10))
+    x, t = np.meshgrid(samples["x"], samples["t"], indexing="ij")
+    u = np.random.default_rng(0).normal(samples["values"], 0.02 * samples["values"].std())
+    keys = {"domain": {"x": [-1, 1], "t": [0.1, 1]}, "periodic": ["x"], "discover": {"targets": ["u_t"]}}
+    problem = Problem(fields=["u(x, t)"], data=[{"table": {"x": x.ravel(), "t": t.ravel(), "u": u.ravel()}}], **keys)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        result = nablafit.discover(problem)
+    assert result.status != "converged" or set(result.equations["u_t"]) == {"u*u_x", "u_xx"}
 
 
 def test_noise_has_no_equation():

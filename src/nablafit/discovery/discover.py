@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nablafit.arrays import rms
 from nablafit.discovery.formulas import candidates
 from nablafit.discovery.selecting import Choice, select
 from nablafit.errors import ProblemError
@@ -31,6 +32,8 @@ from nablafit.verdict.status import Findings, Verdict
 _HELD_OUT = 0.1
 _FIRST_HARDNESS = 0.03
 _SURE, _UNLIKELY = 0.8, 0.3
+_WORSE, _NOTICEABLE = 3, 0.02
+"""Held-out data may be missed by so many times the noise, or by this share of their spread."""
 _SHOWN = 1000
 
 
@@ -191,12 +194,15 @@ def _result(
     bare: Model = replace(model, estimates=Estimates(), deviations=deviations)
     if None in (own for terms in law.stderrs.values() for own in terms.values()) and verdict.status == "converged":
         doubts = [*doubts, "Some of the terms cannot be told apart in these data. Measure a more varied motion."]
+    rmse = scores(bare, posed.observations)
+    if verdict.status == "converged" and all(own.use == "train" for own in library.problem.spec.data):
+        doubts = [*doubts, *_overfitted(posed, rmse, law.findings.record["noise"])]
     verdict = Verdict("unconverged", 1.0, (*doubts, *verdict.messages[:1])) if doubts else verdict
     return Discovery(
         status=verdict.status,
         estimated_error=verdict.estimated_error,
         tolerance=run.settings.tolerance,
-        rmse=scores(bare, posed.observations),
+        rmse=rmse,
         noise=law.findings.record.get("noise"),
         equations=law.equations,
         evidence={"stderr": law.stderrs, **evidence},
@@ -208,3 +214,11 @@ def _result(
         model=bare,
         shown=tuple(own.thinned(_SHOWN) for own in posed.observations),
     )
+
+
+def _overfitted(posed: Posed, rmse: Mapping[str, Mapping[str, float | None]], noise: Mapping[str, float]) -> Iterator[str]:
+    """With too few samples, a wrong equation and a wild starting state can meet them all."""
+    for own in (own for own in posed.training if own.text in rmse.get("valid", ())):
+        usual = noise[own.text] * (rms(own.values) if own.is_relative else 1)
+        if not (missed := rmse["valid"][own.text] or 0) < max(_WORSE * usual, _NOTICEABLE * np.std(own.values)):
+            yield f"The equations miss held-out {own.text} by {missed:.2g}, far more than the rest. Measure more."

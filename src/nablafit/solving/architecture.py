@@ -33,7 +33,9 @@ def _hidden(run: Run, size: int) -> tuple[int, ...]:
     formulation = run.formulation
     width, depth = (8, 2) if formulation.dimension == 1 else (17, 2) if formulation.is_linear_wave else (12, 3)
     growth = 1 if run.settings.points else _GROWTH**size
-    return (round(min(48, (width + 2 * (max(map(len, formulation.families)) // 3)) * growth)),) * depth
+    # On a line, each field's own output weights in the tangent terms do the work, however many fields there are.
+    extra = min(max(map(len, formulation.families)) // 3, 2 if formulation.dimension == 1 else np.inf)
+    return (round(min(48, (width + 2 * extra) * growth)),) * depth
 
 
 def customised(formulation: Formulation, module: Any) -> Callable[[int], Perceptron]:

@@ -46,7 +46,8 @@ def refine(run: Run, fit: Fit, terms: int, coarser: Fit, target: float) -> Refin
 
     is_small = terms * fit.size <= _SMALL
     correction, residuals = np.zeros(terms * fit.size), system.residuals(parameters)
-    for turn in range(_NEWTON_STEPS if is_small or not run.formulation.time else 1):
+    is_marched_pde = run.formulation.time and run.formulation.dimension > 1
+    for turn in range(1 if is_marched_pde and not is_small else _NEWTON_STEPS):
         solver = system.solver(parameters, bases, corrected(correction) if turn else None)
         if not np.isfinite(residuals).all() or not solver.factor_least(precise=is_small or target < _PRECISE_BELOW):
             return None

@@ -46,7 +46,8 @@ def training_counts(run: Run, window: Window, networks: Networks) -> list[int]:
 
 def affordable_rows(run: Run, each: float, functions: int) -> float:
     """So many rows for each function, as far as memory allows and a line can use them."""
-    return min(each * functions, MATRIX_ENTRIES / functions, 2000 if run.formulation.dimension == 1 else np.inf)
+    most = max(2000, 100 * run.formulation.equations) if run.formulation.dimension == 1 else np.inf
+    return min(each * functions, MATRIX_ENTRIES / functions, most)
 
 
 def begin(run: Run, window: Window, networks: Networks, scaling: Scaling) -> Fit:
