@@ -2,9 +2,11 @@
 
 import argparse
 import compileall
+import itertools
 import json
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -79,26 +81,14 @@ def peer_points(peer, *arguments):
     return [[*map(float, line.split()[1:])] for line in done.stdout.splitlines() if line.startswith("trace ")]
 
 
-def race(name, seeds, seconds):
-    """Each program's (seconds, error) pairs, for each seed. The programs take turns, so a slow minute hits them all."""
+def race(name, seed, seconds):
+    """Each program's (seconds, error) pairs."""
     home, make_answer, tolerances, peers = RACES[name]
-    traces = {}
     with tempfile.TemporaryDirectory() as scratch:
         problem, answer = Path(shutil.copy(home / f"{name}.toml", scratch)), make_answer(Path(scratch))
         np.savez(Path(scratch, "answer.npz"), **answer)
-        for seed in seeds:
-            found = {"nablafit": [own_point(problem, answer, own, seed, 2 * seconds) for own in tolerances]}
-            found |= {f"{peer}: {how}": peer_points(peer, name, how, seed, seconds, scratch) for peer, how in peers}
-            for program, points in found.items():
-                traces.setdefault(program, []).append(points)
-                print(
-                    name,
-                    seed,
-                    program,
-                    *(f"{own:.3g}" for own in min(points, key=lambda own: own[1], default=())),
-                    flush=True,
-                )
-    return traces
+        found = {"nablafit": [own_point(problem, answer, own, seed, 2 * seconds) for own in tolerances]}
+        return found | {f"{peer}: {how}": peer_points(peer, name, how, seed, seconds, scratch) for peer, how in peers}
 
 
 def main():
@@ -109,8 +99,11 @@ def main():
     options, results = parser.parse_args(), {}
     # The peers are installed with their bytecode, which an editable install may lack.
     compileall.compile_dir(EXAMPLES.parent, quiet=1)
-    for name in options.problems:
-        results[name] = race(name, options.seeds, options.seconds)
+    # The programs take turns, so that a slow minute of the machine hits them all.
+    for seed, name in itertools.product(options.seeds, options.problems):
+        for program, points in race(name, seed, options.seconds).items():
+            results.setdefault(name, {}).setdefault(program, []).append(points)
+            print(name, seed, program, *min(points, key=lambda own: own[1], default=()), file=sys.stderr)
         RESULTS.write_text(json.dumps(results))
 
 
