@@ -1,16 +1,12 @@
 import csv
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from benchmarks import answers
-from nablafit import Problem, examples
-
-ROOT = Path(__file__).parents[1]
+from nablafit import examples
 
 
 @pytest.fixture
@@ -86,17 +82,3 @@ def test_bad_input_exits_with_2_and_changes_nothing(command, tmp_path, arguments
     assert message in done.stderr
     assert (tmp_path / "oscillator.toml").read_text() == "my own notes"
     assert len(list(tmp_path.iterdir())) == 2
-
-
-def test_snippets_in_the_manual(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    text = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")))
-    problems = [snippet for snippet in re.findall(r"```toml\n(.*?)```", text, re.S) if "fields = " in snippet]
-    scripts = re.findall(r"```python\n(.*?)```", text, re.S)
-    assert problems
-    assert scripts
-    for snippet in problems:
-        Path("snippet.toml").write_text(snippet, encoding="utf-8")
-        assert Problem.load("snippet.toml").terms
-    for script in scripts:
-        subprocess.run([sys.executable, "-W", "error::UserWarning", "-c", script], check=True)

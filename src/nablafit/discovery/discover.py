@@ -216,7 +216,9 @@ def _result(
     )
 
 
-def _overfitted(posed: Posed, rmse: Mapping[str, Mapping[str, float | None]], noise: Mapping[str, float]) -> Iterator[str]:
+def _overfitted(
+    posed: Posed, rmse: Mapping[str, Mapping[str, float | None]], noise: Mapping[str, float]
+) -> Iterator[str]:
     """With too few samples, a wrong equation and a wild starting state can meet them all."""
     for own in (own for own in posed.training if own.text in rmse.get("valid", ())):
         usual = noise[own.text] * (rms(own.values) if own.is_relative else 1)
