@@ -110,3 +110,19 @@ def test_mistakes_name_the_file_and_the_row(tmp_path, frame, keys, message):
     frame.to_csv(tmp_path / "rig.csv", index=False)
     with pytest.raises(ProblemError, match=f"rig.csv.*{message}"):
         task(tmp_path, file="rig.csv", **keys)
+
+
+def test_the_sheet_that_has_the_columns(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes on the study"])
+    for name, rows in {"one": [[0, 2], [1, "n/a"]], "two": [[5, 6]]}.items():
+        sheet = book.create_sheet(name)
+        for row in (["Subject", name], [None, "t ", f"level\n({name})"], *([None, *own] for own in rows)):
+            sheet.append(row)
+    book.save(path := tmp_path / "study.xlsx")
+    np.testing.assert_array_equal(read_columns(path, ["t", "level (one)"])["level (one)"], [2, np.nan])
+    assert read_columns(path, ["t"], sheet="two")["t"] == [5]
+    with pytest.raises(ProblemError, match="`one`, `two` all have"):
+        read_columns(path, ["t"])
+    with pytest.raises(ProblemError, match="no sheet `three`"):
+        read_columns(path, ["t"], sheet="three")

@@ -9,6 +9,7 @@ import pytest
 import trimesh
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import exp1, ndtr
 
 import nablafit
 from nablafit import ConvergenceWarning, DomainWarning, Problem, ProblemError, examples
@@ -277,3 +278,35 @@ def test_a_kernel_that_its_nodes_miss_is_not_converged():
 def test_refusals(keys, message):
     with pytest.raises(ProblemError, match=message):
         plane(**{"shape": "square"} | keys)
+
+
+def test_a_kink_at_the_final_time():
+    """Black and Scholes's formula for a call."""
+    problem = Problem(
+        fields=["V(S, t)"],
+        equations=["V_t + 0.02*S^2*V_SS + 0.05*S*V_S = 0.05*V"],
+        conditions=["V(S, 1) = max(S - 100, 0)", "V(0, t) = 0", "V(300, t) = 300 - 100*exp(0.05*(t - 1))"],
+        domain={"S": [0, 300], "t": [0, 1]},
+    )
+    result, price = nablafit.solve(problem), np.array([80, 100, 120])
+    d = (np.log(price / 100) + 0.07) / 0.2
+    assert result.status == "converged"
+    np.testing.assert_allclose(
+        result.predict({"S": price, "t": 0})["V"], price * ndtr(d) - 100 * np.exp(-0.05) * ndtr(d - 0.2), atol=0.01
+    )
+
+
+def test_a_radius_over_powers_of_ten():
+    """Theis's drawdown around a well, summed over the minute in which the pump comes up to speed."""
+    r = np.geomspace(0.5, 500, 30)
+    problem = Problem(
+        fields=["s(r, t)"],
+        equations=["s_t = 2*(s_rr + s_r/r)"],
+        conditions=["s(r, 0) = 0", "s_r(500, t) = 0", "r*s_r(0.5, t) = exp(-t/60) - 1"],
+        domain={"r": [0.5, 500], "t": [0, 4e3]},
+    )
+    result, t = nablafit.solve(problem, tolerance=1e-3), 4e3
+    ages, weights = np.polynomial.laguerre.laggauss(8)
+    theis = exp1(r[:, None] ** 2 / (8 * (t - 60 * ages))) @ weights / 2
+    assert result.status == "converged"
+    np.testing.assert_allclose(result.predict({"r": r, "t": t})["s"], theis, atol=5e-3)

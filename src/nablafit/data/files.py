@@ -1,9 +1,6 @@
 """From a path to files, and from a file of any supported kind to columns."""
 
-import csv
 import glob
-import io
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +8,7 @@ from nablafit.arrays import Array
 from nablafit.data import containers
 from nablafit.data.tables import parse_table
 from nablafit.data.text import check_size, read_text
+from nablafit.data.workbooks import read_workbook
 from nablafit.errors import ProblemError, located, nearest
 
 _SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", *containers.SUFFIXES)
@@ -41,26 +39,17 @@ def _is_data(file: Path) -> bool:
     return file.suffix.lower() in _SUFFIXES and not file.name.startswith((".", "~$"))
 
 
-def read_columns(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> dict[str, Array]:
+def read_columns(
+    path: Path, required: Sequence[str], optional: Sequence[str] = (), sheet: str | None = None
+) -> dict[str, Array]:
     """The named columns of a file. An empty cell is NaN. A file with an unknown suffix is taken for text."""
     with located(str(path)):
         is_container = path.suffix.lower() in containers.SUFFIXES
         check_size(path, _LARGEST_CONTAINER if is_container else _LARGEST_TABLE)
+        if path.suffix.lower() == ".xlsx":
+            return read_workbook(path, required, optional, sheet)
+        if sheet is not None:
+            raise ProblemError("only an .xlsx file has sheets. Remove `sheet`.")
         if is_container:
             return containers.read_container(path, required, optional)
-        return parse_table(_sheet(path) if path.suffix.lower() == ".xlsx" else read_text(path), required, optional)
-
-
-def _sheet(path: Path) -> str:
-    """A workbook's first sheet as tab-separated text, row for row."""
-    import openpyxl
-
-    text = io.StringIO()
-    try:
-        with path.open("rb") as file:
-            sheet = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets[0]
-            sheet.reset_dimensions()
-            csv.writer(text, delimiter="\t").writerows(sheet.iter_rows(values_only=True))
-    except (OSError, KeyError, ValueError, zipfile.BadZipFile) as error:
-        raise ProblemError(f"this cannot be read as a workbook ({error}). Check the path, or save it again.") from None
-    return text.getvalue()
+        return parse_table(read_text(path), required, optional)

@@ -14,10 +14,12 @@ from nablafit.errors import ProblemError, nearest, shorten
 
 # The comma comes last so that a single column of decimal commas is not split.
 _SEPARATORS = ("\t", ";", ",")
-_HEADER_WITHIN = 100
+HEADER_WITHIN = 100
 # A spreadsheet's error value, such as #DIV/0!, is a bad cell and no comment.
 _COMMENT = re.compile(r"#(?![A-Z][A-Z/0]+[!?]?$|#+$)")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+_MISSING = frozenset({"NA", "N/A", "n/a", "n.a.", "-", "–", "—"})
 
 Row = tuple[int, list[str]]
 """A line number and the cells on that line."""
@@ -64,10 +66,11 @@ def _written(values: Array) -> list[Any]:
 
 def _split(text: str, required: Sequence[str], optional: Sequence[str]) -> tuple[list[str], list[Row]]:
     closest: list[str] = []
+    wanted = {" ".join(name.split()): name for name in (*required, *optional)}
     for separator in _SEPARATORS:
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        for cells in itertools.islice(reader, _HEADER_WITHIN):
-            header = [cell.strip().removeprefix("#").strip() for cell in cells]
+        for cells in itertools.islice(reader, HEADER_WITHIN):
+            header = [_spelled(cell, wanted) for cell in cells]
             if set(required) <= set(header) and (required or set(optional) & set(header)):
                 while not header[-1]:
                     header.pop()
@@ -80,8 +83,22 @@ def _split(text: str, required: Sequence[str], optional: Sequence[str]) -> tuple
     raise ProblemError(f"there is no column `{missing}`. {fix}")
 
 
+def has_columns(text: str, required: Sequence[str], optional: Sequence[str]) -> bool:
+    try:
+        return bool(_split(text, required, optional))
+    except ProblemError:
+        return False
+
+
+def _spelled(heading: str, wanted: Mapping[str, str]) -> str:
+    """A heading as it was asked for, however it is padded or wrapped."""
+    plain = " ".join(heading.strip().removeprefix("#").split())
+    return wanted.get(plain, plain)
+
+
 def _cells(rows: list[Row], index: int) -> list[str]:
-    return [cells[index].strip() if index < len(cells) else "" for _, cells in rows]
+    found = (cells[index].strip() if index < len(cells) else "" for _, cells in rows)
+    return ["" if cell in _MISSING else cell for cell in found]
 
 
 def _has_decimal_commas(columns: dict[str, list[str]], lines: list[int]) -> bool:

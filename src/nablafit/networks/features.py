@@ -49,6 +49,7 @@ _KINDS: dict[str, Expr] = {
     "cos": sympy.cos(_A),
     "sin": sympy.sin(_A),
     "exp": sympy.exp(_A),
+    "logarithm": _POWER * sympy.log(_A),
     # What diffusion makes of sign(a) and of |a| in the time b, on a line and on a circle.
     "step": _step(_A),
     "kink": _kink(_A),

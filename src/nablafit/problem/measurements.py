@@ -49,7 +49,9 @@ def read_tables(
             found = [("table", None, pick_columns(entry.table, list(sources.values()), [*own, "dt"]))]
     else:
         files = find_files(folder, entry.file)
-        found = [(str(path), use, read_columns(path, list(sources.values()), [*own, "dt"])) for path, use in files]
+        found = [
+            (str(path), use, read_columns(path, [*sources.values()], [*own, "dt"], entry.sheet)) for path, use in files
+        ]
     for name, use, raw in found:
         with located(name):
             columns = {key: raw[column] for key, column in sources.items()} | {k: raw[k] for k in own if k in raw}
@@ -83,7 +85,7 @@ def read_logs(spec: Spec, names: Names, folder: Path) -> Iterator[tuple[str, tup
                 columns = {field.name if key == str(field) else key: own for key, own in known.columns.items()}
                 for key in columns.keys() - {field.name, *field.axes}:
                     raise ProblemError(f"`columns` names `{key}`. Its keys here are {field.name} and {field.axes[0]}.")
-                entry = Data(file=known.file, table=known.table, columns=columns)
+                entry = Data(file=known.file, sheet=known.sheet, table=known.table, columns=columns)
                 yield field.name, tuple(read_tables(entry, folder, [field.name], (), field.axes))
 
 

@@ -114,6 +114,7 @@ class Step(_Table):
 
 class Input(_Table):
     file: str | None = None
+    sheet: str | None = None
     table: Any = Field(default=None, exclude=True)
     columns: dict[str, str | Step] = {}
     hold: Literal["zero", "linear", "cubic"] = "linear"
@@ -138,6 +139,7 @@ def _deviations(noise: Any) -> Any:
 
 class Data(_Table):
     file: str | None = None
+    sheet: str | None = None
     table: Any = Field(default=None, exclude=True)
     columns: dict[str, str | Step] = {}
     noise: Annotated[float | str | dict[str, float | str] | None, BeforeValidator(_deviations)] = None

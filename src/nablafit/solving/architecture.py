@@ -15,7 +15,7 @@ from nablafit.notation.symbols import Field
 from nablafit.residuals.scaling import Scaling
 from nablafit.residuals.solvers import MATRIX_ENTRIES
 from nablafit.solving.formulation import Formulation
-from nablafit.solving.lengths import Layer
+from nablafit.solving.lengths import Layer, Taper
 from nablafit.solving.run import Run
 from nablafit.solving.seams import Seam
 
@@ -77,7 +77,10 @@ def effort_of(run: Run, networks: Networks) -> int:
 
 def _features(run: Run, whole: Box, field: Field) -> tuple[Feature, ...]:
     formulation, box = run.formulation, whole.of(field)
-    known: list[Seam | Layer] = [*(own for own in formulation.seams if own.region == field.region), *formulation.layers]
+    known: list[Seam | Layer | Taper] = [
+        *(own for own in formulation.seams if own.region == field.region),
+        *formulation.layers,
+    ]
     extra = (feature for layer in known if layer.axis in box.axes for feature in layer.features(formulation.domain))
     corners = (own for own in formulation.corners if set(own.axes) <= set(box.axes))
     return (

@@ -24,7 +24,7 @@ from nablafit.problem.terms import Term
 from nablafit.residuals.scaling import prescribed_means
 from nablafit.residuals.system import Block
 from nablafit.solving.corners import Corner
-from nablafit.solving.lengths import Layer, find_layers, waviness
+from nablafit.solving.lengths import Layer, Taper, find_layers, waviness
 from nablafit.solving.seams import Seam, find_seams
 
 
@@ -49,7 +49,7 @@ class Formulation:
     parts: tuple[Field, ...]
     """The whole real fields, which are what is judged."""
     seams: tuple[Seam, ...]
-    layers: tuple[Layer, ...]
+    layers: tuple[Layer | Taper, ...]
     is_linear_wave: bool
     """Whether the solution is likely to be a sum of a few plane waves, with no fronts."""
     doubts: tuple[Doubt, ...]
@@ -113,7 +113,7 @@ def formulate(posed: Posed, estimates: Estimates, instead: Sequence[Term] = ()) 
     axis = "t" if "t" in domain.axes else domain.axes[0] if len(domain.axes) == 1 else None
     state = _state(terms, measured, pieces, domain, axis) if axis else ()
     axis = axis if state else None
-    time = axis if axis and all(_is_causal(term, domain, axis) for term in terms) else None
+    time = axis if axis and all(_is_causal(term, domain, axis, 0) for term in terms) else None
     values = [*(value for own in (*(term.values for term in terms), *measured) for value in own)]
     values += [field.value() for field in pieces]
     channels = tuple(channels_for(value.orders for value in values if value.field in family) for family in families)
@@ -122,7 +122,8 @@ def formulate(posed: Posed, estimates: Estimates, instead: Sequence[Term] = ()) 
     blocks = [Block((term,), term.place.probe(domain, 256)) for term in known]
     offsets = dict.fromkeys(pieces, 0.0) | prescribed_means(pieces, blocks)
     layers = () if domain.shape or domain.parts else tuple(find_layers(blocks, offsets, domain, time))
-    seams = find_seams(known, domain, time) if time else ()
+    is_backward = axis == "t" and not time and all(_is_causal(term, domain, "t", 1) for term in terms)
+    seams = find_seams(known, domain, str(axis), is_backward) if time or is_backward else ()
     is_linear_wave = (
         len(domain.axes) == 2
         and not (seams or layers or domain.shape or domain.parts)
@@ -170,10 +171,12 @@ def _anchored(residual: Expr, estimates: Estimates) -> Expr:
     return residual / factor if guessed.is_Number and guessed != 0 else residual
 
 
-def _is_causal(term: Term, domain: Box, axis: str) -> bool:
-    """Whether a term holds either at each instant or at the start."""
+def _is_causal(term: Term, domain: Box, axis: str, end: int) -> bool:
+    """Whether a term holds either at each instant, or at the first or second end of the axis."""
     instants = (value.place[axis] for value in term.values)
-    return all(not at.is_Number or abs(float(at) - domain.ranges[axis][0]) <= domain.rounding(axis) for at in instants)
+    return all(
+        not at.is_Number or abs(float(at) - domain.ranges[axis][end]) <= domain.rounding(axis) for at in instants
+    )
 
 
 def _state(

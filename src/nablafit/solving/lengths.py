@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nablafit.arrays import AnyArray, count
+from nablafit.arrays import AnyArray, Array, count
 from nablafit.geometry.box import Box
 from nablafit.networks.features import Feature
 from nablafit.notation.symbols import Field
@@ -14,6 +14,8 @@ from nablafit.residuals.system import Block
 
 _THIN = 60
 """A layer gets an input of its own when its axis is this many times as long."""
+_WIDE = 20
+"""The least ratio of the ends of a taper."""
 _MOST_RADIANS = 100.0
 
 
@@ -27,6 +29,32 @@ class Layer:
 
     def features(self, domain: Box) -> tuple[Feature, ...]:
         return (Feature("exp", (self.axis,), (self.position,), (1 / self.rate,)),)
+
+    def graded(self, fractions: Array) -> Array:
+        return self.position - 15 / self.rate * fractions**2
+
+    def allowance(self, at: Array, order: int) -> Array | float:
+        return 1.0
+
+
+@dataclass(frozen=True)
+class Taper:
+    """A radius that spans powers of ten, as around a well or a wire: the solution varies with its logarithm."""
+
+    axis: str
+    low: float
+    high: float
+
+    def features(self, domain: Box) -> tuple[Feature, ...]:
+        middle, half = np.sqrt(self.low * self.high), np.log(self.high / self.low) / 2
+        return (Feature("logarithm", (self.axis,), (0.0,), (float(middle),), power=float(1 / half)),)
+
+    def graded(self, fractions: Array) -> Array:
+        return self.low * (self.high / self.low) ** fractions
+
+    def allowance(self, at: Array, order: int) -> Array | float:
+        """A factor that makes each derivative one with respect to the logarithm, where that is gentler."""
+        return np.minimum(10 * at / self.high, 1) ** order
 
 
 def _roots(blocks: Sequence[Block], offsets: Mapping[Field, float], axis: str) -> Iterator[AnyArray]:
@@ -42,15 +70,24 @@ def _roots(blocks: Sequence[Block], offsets: Mapping[Field, float], axis: str) -
                 yield np.roots([along.get(order, 0.0) for order in range(max(along), -1, -1)])
 
 
-def find_layers(blocks: Sequence[Block], offsets: Mapping[Field, float], domain: Box, time: str | None) -> list[Layer]:
-    layers = {}
+def find_layers(
+    blocks: Sequence[Block], offsets: Mapping[Field, float], domain: Box, time: str | None
+) -> list[Layer | Taper]:
+    def rate(axis: str, at: float, outward: int) -> float:
+        face = [Block(block.terms, block.points | {axis: np.full(count(block.points), at)}) for block in blocks]
+        return float(max((outward * root.real for roots in _roots(face, offsets, axis) for root in roots), default=0))
+
+    layers: list[Layer | Taper] = []
     for axis in (axis for axis in domain.axes if axis != time and axis not in domain.periodic):
-        for end, outward in zip(domain.ranges[axis], (-1, 1), strict=True):
-            face = [Block(block.terms, block.points | {axis: np.full(count(block.points), end)}) for block in blocks]
-            rates = [outward * root.real for roots in _roots(face, offsets, axis) for root in roots]
-            if max(rates, default=0) * domain.length(axis) > _THIN:
-                layers[axis, end] = Layer(axis, end, outward * float(max(rates)))
-    return list(layers.values())
+        low, high = domain.ranges[axis]
+        is_taper = (
+            0 < _WIDE * low < high and 3 * (further := rate(axis, 4 * low, -1)) < rate(axis, low, -1) < 5 * further
+        )
+        layers += [Taper(axis, low, high)] * is_taper
+        for end, outward in [(low, -1), (high, 1)][is_taper:]:
+            if (own := rate(axis, end, outward)) * domain.length(axis) > _THIN:
+                layers.append(Layer(axis, end, outward * own))
+    return layers
 
 
 def waviness(blocks: Sequence[Block], offsets: Mapping[Field, float], box: Box, time: str | None) -> dict[str, float]:

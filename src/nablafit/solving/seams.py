@@ -27,19 +27,23 @@ class Seam:
     position: float
     time: str
     diffusivity: float
+    """Negative if the field is given at the end, and smooths out backward in time."""
     roughness: int
     """2 for a jump in the value, 1 for one in the slope, 0 for one in the curvature."""
     region: str | None = None
 
+    def _start(self, domain: Box) -> float:
+        return domain.ranges[self.time][self.diffusivity < 0]
+
     def features(self, domain: Box) -> tuple[Feature, ...]:
-        (low, high), start = domain.part(self.region).ranges[self.axis], domain.ranges[self.time][0]
+        (low, high), start = domain.part(self.region).ranges[self.axis], self._start(domain)
         if self.axis in domain.periodic:
             kinds, unit = ["ring-step", "ring-kink"] if self.roughness == 2 else ["ring-kink"], (high - low) / np.pi
         elif low < self.position < high:
             kinds, unit = ["step", "kink"], high - low
         else:
             kinds = ["tail0", "tail1"] if self.roughness == 2 else ["tail1", "tail2"]
-            depth = min(high - low, np.sqrt(4 * self.diffusivity * domain.length(self.time)))
+            depth = min(high - low, np.sqrt(4 * abs(self.diffusivity) * domain.length(self.time)))
             unit = depth if self.position == low else -depth
         units = unit, unit**2 / (4 * self.diffusivity)
         return tuple(Feature(kind, (self.axis, self.time), (self.position, start), units) for kind in kinds)
@@ -51,12 +55,12 @@ class Seam:
         length, distance = domain.part(self.region).length(self.axis), np.abs(points[self.axis] - self.position)
         if self.axis in domain.periodic:
             distance = np.minimum(distance, length - distance)
-        age = points[self.time] - domain.ranges[self.time][0] + distance**2 / (4 * self.diffusivity)
-        mature = min(domain.length(self.time), length**2 / (4 * self.diffusivity)) / 10
+        age = np.abs(points[self.time] - self._start(domain) + distance**2 / (4 * self.diffusivity))
+        mature = min(domain.length(self.time), length**2 / (4 * abs(self.diffusivity))) / 10
         return np.minimum(1, age / mature) ** (self.roughness / 2)
 
 
-def find_seams(terms: Sequence[Term], domain: Box, time: str) -> tuple[Seam, ...]:
+def find_seams(terms: Sequence[Term], domain: Box, time: str, is_backward: bool) -> tuple[Seam, ...]:
     reduced, starts = without_fluxes(terms), dict(_starts(terms, time))
     # A flux that is a field of its own is one derivative rougher than the field that it comes from.
     terms, extra = reduced, len(reduced) < len(terms)
@@ -67,11 +71,15 @@ def find_seams(terms: Sequence[Term], domain: Box, time: str) -> tuple[Seam, ...
             curvature = field.value(field.orders_along(axis, 2))
             if rate is None or max(value.order_along(axis) for value in field_values(rate, field.value())) != 2:
                 continue
-            corner = _Corner(domain.part(field.region), time, axis, starts, {field: rate})
+            corner = _Corner(
+                domain.part(field.region), time, domain.ranges[time][is_backward], axis, starts, {field: rate}
+            )
             for position, roughness in (*corner.breaks(start), *corner.clashes(terms, field)):
                 diffusivity = float(np.median(corner.along(slope(rate, curvature), position)))
                 known = seams.get((axis, position, field.region))
-                if 0 < diffusivity < np.inf and (known is None or known.roughness < roughness + extra):
+                if 0 < (-diffusivity if is_backward else diffusivity) < np.inf and (
+                    known is None or known.roughness < roughness + extra
+                ):
                     seam = Seam(axis, position, time, diffusivity, min(2, roughness + extra), field.region)
                     seams[axis, position, field.region] = seam
     return tuple(seams.values())
@@ -100,13 +108,14 @@ class _Corner:
 
     domain: Box
     time: str
+    instant: float
     axis: str
     starts: Starts
     rates: Starts
 
     def _at_start(self, expression: Expr) -> Expr:
         """Each start is continued along its rate, so that first time derivatives come out right too."""
-        age = symbol(self.time) - self.domain.ranges[self.time][0]
+        age = symbol(self.time) - self.instant
         rates = {field: substituted(rate, self.starts) for field, rate in self.rates.items()}
         return substituted(
             expression, {field: start + age * rates.get(field, 0) for field, start in self.starts.items()}
@@ -115,7 +124,7 @@ class _Corner:
     def along(self, expression: Expr, position: float | None = None) -> Array:
         """The values over the face at `position`, or over the whole domain. NaN where a field has no known start."""
         points = self.domain.spread(64, np.random.default_rng(0))
-        points[self.time][:] = self.domain.ranges[self.time][0]
+        points[self.time][:] = self.instant
         if position is not None:
             points[self.axis][:] = position
         known = self._at_start(expression)

@@ -11,6 +11,7 @@ from nablafit.arrays import Array, Points, count, take
 from nablafit.geometry.box import Box
 from nablafit.geometry.places import Pattern, Place
 from nablafit.networks.network import Networks
+from nablafit.notation.formula import locate
 from nablafit.notation.symbols import Field, FieldValue, symbol
 from nablafit.problem.terms import Term
 from nablafit.residuals.scaling import Scaling
@@ -152,7 +153,7 @@ class Window:
         for index, layer in enumerate(layers):
             low, _ = box.ranges[layer.axis]
             chosen = points[layer.axis][index :: 2 * len(layers) + 1]
-            chosen[:] = layer.position - 15 / layer.rate * ((chosen - low) / box.length(layer.axis)) ** 2
+            chosen[:] = layer.graded((chosen - low) / box.length(layer.axis))
         return points
 
     def system(self, networks: Networks, blocks: Sequence[Block], scaling: Scaling) -> System:
@@ -161,6 +162,10 @@ class Window:
             for seam in self.formulation.seams if term.is_equation and term.weight is None else ():
                 if seam.region is None or seam.region in term.place.regions:
                     weights = weights * seam.allowance(points, self.formulation.domain)
+            for layer in self.formulation.layers if term.weight is None else ():
+                if order := max((value.order_along(layer.axis) for value in term.values), default=0):
+                    at = next(locate(own, points)[layer.axis] for own in term.values if own.order_along(layer.axis))
+                    weights = weights * layer.allowance(at, order)
             for corner in self.formulation.corners if term.weight is None and term.place.free else ():
                 if set(corner.axes) <= points.keys():
                     order = max((sum(value.orders) for value in term.values), default=0)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nablafit.arrays import rms
 from nablafit.networks.network import tangents_of
 from nablafit.optimize.chain import ChainSolver
 from nablafit.optimize.gauss_newton import FIRST_DAMPING
@@ -243,7 +244,8 @@ class Hardening:
             floor > max(limit, found.max() / 30) and spaces.can_halve(fit)
             for floor, fit in zip(found, stage.fits, strict=True)
         ]
-        if not any(is_coarse) or len(stage.fits) + sum(is_coarse) > MOST_WINDOWS:
+        # A window may take more than its share, as long as all together stay within theirs.
+        if not rms(found) > limit or not any(is_coarse) or len(stage.fits) + sum(is_coarse) > MOST_WINDOWS:
             return None
         parts = (spaces.halved(run, fit) if flag else [fit] for fit, flag in zip(stage.fits, is_coarse, strict=True))
         return replace(stage, fits=tuple(fit for part in parts for fit in part))
