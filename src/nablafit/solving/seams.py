@@ -162,5 +162,5 @@ class _Corner:
                 )
                 if gaps[0] > _MISMATCH * size:
                     yield pins[self.axis], max(0, 2 - order)
-                elif gaps[1] > _MISMATCH * size and order == 0:
+                elif gaps[1] > _MISMATCH * size and order <= 1:
                     yield pins[self.axis], 0
