@@ -1,5 +1,7 @@
 """The cost of one step beside that of BLAS, and of steps on very many points and on very many weights."""
 
+import ast
+import os
 import resource
 import statistics
 import subprocess
@@ -20,7 +22,7 @@ from nablafit.solving.run import Run
 from nablafit.solving.window import Window
 from nablafit.training.session import training_session
 
-SIZES = [((24,) * 3, 5200, 12), ((24,) * 3, 100_000, 2), ((24,) * 3, 400_000, 2), ((128,) * 4, 8000, 6)]
+SIZES = [((24,) * 3, 5200, 12), ((24,) * 3, 100_000, 2), ((24,) * 3, 300_000, 2), ((128,) * 4, 8000, 4)]
 """Layers, inner points and steps."""
 
 
@@ -49,6 +51,22 @@ def steps(layers, points, count):
     )
 
 
+def model():
+    """A step on a million rows and 6,000 weights, over many GPUs. Only the serial part is measured."""
+    rows, weights, flops, bandwidth = 1e6, 6000, 30e12, 25e9
+    # Two devices force the streamed path, and with so few weights the devices' own work is negligible.
+    line = [sys.executable, "-m", "benchmarks.scale", "(2,), 400_000, 4"]
+    cells = subprocess.check_output(line, env=os.environ | {"JAX_NUM_CPU_DEVICES": "2"}, text=True).split("|")
+    serial = float(cells[3]) / int(cells[1].split()[0].replace(",", ""))
+    print(f"\nSerial work: {1e6 * serial:.1f} µs a row.\n\n| GPUs | CPU | Gram matrix | Messages | Seconds a step |")
+    print("|---" * 5 + "|")
+    for gpus in (1, 8, 64):
+        # A ring sends the Gram matrix twice. Two evaluations of four channels, and one product, are gathered.
+        messages = 8 * (2 * weights**2 + 9 * rows) * (1 - 1 / gpus) / bandwidth
+        parts = serial * rows, (2 * rows * weights**2 / gpus + weights**3 / 3) / flops, messages
+        print(f"| {gpus} |", " | ".join(f"{own:.2f}" for own in (*parts, sum(parts))), "|")
+
+
 def again():
     problem, times = nablafit.Problem.load(EXAMPLES / "oscillator.toml"), []
     for stiffness in (10, 7, 13, 20):
@@ -65,13 +83,14 @@ def again():
 
 def main():
     if sys.argv[1:]:
-        return steps(*SIZES[int(sys.argv[1])])
+        return steps(*ast.literal_eval(sys.argv[1]))
     print(
         "| Rows × weights | Solver | Seconds a step | Over BLAS's Gram matrix | Fall of the loss, in steps | Peak MB |"
     )
     print("|---|---|---|---|---|---|", flush=True)
-    for index in range(len(SIZES)):
-        subprocess.run([sys.executable, "-m", "benchmarks.scale", str(index)], check=True)
+    for size in SIZES:
+        subprocess.run([sys.executable, "-m", "benchmarks.scale", str(size)], check=True)
+    model()
     return again()
 
 

@@ -17,6 +17,7 @@ from nablafit.geometry.places import Place
 from nablafit.problem.doubts import doubts
 from nablafit.problem.posed import pose
 from nablafit.report.outline import draw_outline
+from nablafit.solving import continuation, training
 from nablafit.verdict.measure import relative_error
 
 LINE = np.linspace(0, 1, 41)
@@ -296,6 +297,7 @@ def test_a_kink_at_the_final_time():
     )
 
 
+@pytest.mark.slow
 def test_a_radius_over_powers_of_ten():
     """Theis's drawdown around a well, summed over the minute in which the pump comes up to speed."""
     r = np.geomspace(0.5, 500, 30)
@@ -310,3 +312,22 @@ def test_a_radius_over_powers_of_ten():
     theis = exp1(r[:, None] ** 2 / (8 * (t - 60 * ages))) @ weights / 2
     assert result.status == "converged"
     np.testing.assert_allclose(result.predict({"r": r, "t": t})["s"], theis, atol=5e-3)
+
+
+@pytest.mark.slow
+def test_a_fast_flow_is_reached_by_way_of_slow_ones(monkeypatch):
+    """Kovasznay's flow at Reynolds number 400."""
+    rate, led = 200 - np.sqrt(200**2 + 4 * np.pi**2), []
+    monkeypatch.setattr(training, "led_up", lambda run: led.append(continuation.led_up(run)) or led[-1])
+    u, v = f"1 - exp({rate}*x)*cos(2*pi*y)", f"{rate}/(2*pi)*exp({rate}*x)*sin(2*pi*y)"
+    problem = Problem(
+        fields=["u(x, y)", "v(x, y)", "p(x, y)"],
+        vectors={"U": ["u", "v"]},
+        equations=["advect(U, U) + grad(p) = lap(U)/400", "div(U) = 0"],
+        conditions=[f"U = [{u}, {v}] on boundary", "p(0, 0) = 0"],
+        domain={"x": [0, 1], "y": [0, 1]},
+        reference={"u": u, "v": v},
+    )
+    result = nablafit.solve(problem, tolerance=1e-3)
+    assert led[0] is not None
+    assert (result.status, result.reference_error < 1e-3) == ("converged", True)

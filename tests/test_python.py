@@ -75,6 +75,7 @@ def test_a_function_across_many_windows(spring, double_precision):
     np.testing.assert_allclose(result.function()(t=t)["x"], ringing(t), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_function_across_regions_with_shapes(double_precision):
     keys = {"fields": ["u(x, y)"], "equations": ["div(k*grad(u)) = 0"], "conditions": ["u = x on boundary"]}
     keys |= {

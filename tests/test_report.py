@@ -66,7 +66,7 @@ def test_titles_and_column_names_stay_text(browser, stored, tmp_path):
     [
         ("u_t + u*u_x = nu*u_xx", "ut+uux=νuxx", {"msub"}),
         ("(a + b)/c^(2*n) >= sqrt(lambda)", "a+bc2n≥λ", {"mfrac", "msup", "msqrt"}),
-        ("x''(0) = -abs(Omega)²", "x′′(0)=−|Ω|2", {"msup"}),
+        ("x''(0) = -abs(Omega)²*Nu", "x′′(0)=−|Ω|2Nu", {"msup"}),
         ("div(k*grad(T)) = 0 in steel", "∇⋅(k∇T)=0insteel", set()),
         ("U = [0, 1] on top where x < 1 or y < 1", "U=[0,1]ontopwherex<1ory<1", set()),
         ("diff(w, x, 4) = integral(f, s, 0, inf) between a and b", "∂4∂x4(w)=∫0∞fdsbetweenaandb", {"mfrac", "msubsup"}),

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
+from scipy.linalg import expm
 from threadpoolctl import threadpool_info
 
 from benchmarks import answers
@@ -233,3 +234,16 @@ def test_the_host_program_keeps_its_settings(spring):
     before = state()
     solve(Problem(**spring))
     assert state() == before
+
+
+def test_many_coupled_equations_keep_a_narrow_network():
+    rates = np.linspace(0.1, 2, 16)
+    problem = Problem(
+        fields=[f"y{n}(t)" for n in range(16)],
+        equations=[f"y{n}' = {rate}*(y{(n + 1) % 16} - y{n})" for n, rate in enumerate(rates)],
+        conditions=[f"y{n}(0) = {n % 3}" for n in range(16)],
+        domain={"t": [0, 2]},
+    )
+    result, matrix = solve(problem), rates[:, None] * (np.roll(np.eye(16), 1, axis=1) - np.eye(16))
+    assert result.model.windows[0][0].perceptron.size < 400
+    np.testing.assert_allclose([*result.predict({"t": 2}).values()], expm(2 * matrix) @ (np.arange(16) % 3), atol=1e-5)

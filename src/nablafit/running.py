@@ -42,14 +42,22 @@ def train(
             _save(result, out, report)
             folder.remove(checkpoint)
     if is_first and (not options["quiet"] or result.status != "converged"):
-        print(f"{result}\nSaved in {out}" + f"; see {out / 'report.html'}" * report)
+        can_resume = result.status == "unconverged" and verb != "discover"
+        print(
+            f"{result}\nSaved in {out}"
+            + ", where --resume goes on" * can_resume
+            + f"; see {out / 'report.html'}" * report
+        )
     return bool(result.status == "converged")
 
 
 def _save(result: "nablafit.Result", out: Path, report: bool) -> None:
     """If the folder fails, as when the disk has filled up, the training is not to be lost with it."""
     try:
-        result.save(out, report)
+        # The model is safe before anything is drawn.
+        result.save(out, report=False)
+        if report:
+            result.save(out)
     except ProblemError as error:
         with contextlib.suppress(OSError, ProblemError):
             result.save(spare := tempfile.mkdtemp(prefix="nablafit-"), report=False)

@@ -19,6 +19,7 @@ from nablafit.problem.observations import Observation
 from nablafit.problem.posed import Posed
 from nablafit.problem.problem import Problem
 from nablafit.results.discovery import Discovery
+from nablafit.results.solution import SHOWN
 from nablafit.solving.formulation import formulate
 from nablafit.solving.inverse.fitting import fit
 from nablafit.solving.inverse.hardening import Hardening
@@ -34,7 +35,6 @@ _FIRST_HARDNESS = 0.03
 _SURE, _UNLIKELY = 0.8, 0.3
 _WORSE, _NOTICEABLE = 3, 0.02
 """Held-out data may be missed by so many times the noise, or by this share of their spread."""
-_SHOWN = 1000
 
 
 @dataclass(frozen=True)
@@ -73,26 +73,17 @@ def discover(
         values = next((own for own, _ in choice.rivals if tuple(own) == choice.subset), {})
         law, doubts = _refitted(run, library, posed, choice, _named(library, values)), list(_doubts(library, choice))
         evidence: dict[str, Any] = {"survival": _named(library, choice.survival)}
-        rivals = [{"equations": _named(library, own), "error": error} for own, error in choice.rivals if own != values]
+        evidence["rivals"] = [
+            {"equations": _named(library, own), "error": at} for own, at in choice.rivals if own != values
+        ]
         if problem.spec.discover and problem.spec.discover.method == "symbolic":
-            first, *others = sorted([law, *_formulas(run, library, posed, choice, law)], key=lambda own: own.cost)
-            if first is not law:
-                size = sum(len(own.values) for own in posed.training)
-                rivals = [
-                    {
-                        "equations": own.equations,
-                        "error": float(np.exp((own.findings.misfit - first.findings.misfit) / size)),
-                    }
-                    for own in others[:4]
-                    if own.cost < np.inf
-                ]
-                is_close = bool(others[0].cost < first.cost + 2)
-                law, evidence, doubts = (
-                    first,
-                    {},
-                    ["Another formula fits as well. Measure more, or further out."] * is_close,
+            best, *others = sorted([law, *_formulas(run, library, posed, choice, law)], key=lambda own: own.cost)
+            if best is not law:
+                law, evidence = best, {"rivals": _rivals(posed, best, others)}
+                doubts = ["Another formula fits as well. Measure more, or further out."] * bool(
+                    others[0].cost < best.cost + 2
                 )
-        result = _result(run, library, posed, law, doubts, evidence | {"rivals": rivals})
+        result = _result(run, library, posed, law, doubts, evidence)
     warn_unless_converged(result)
     return result
 
@@ -163,6 +154,12 @@ def _refitted(
     return _Law(values, stderrs, findings, 2 * findings.misfit + len(found) * np.log(size))
 
 
+def _rivals(posed: Posed, best: _Law, others: list[_Law]) -> list[dict[str, Any]]:
+    size = sum(len(own.values) for own in posed.training)
+    gaps = ((own.equations, own.findings.misfit - best.findings.misfit) for own in others[:4] if own.cost < np.inf)
+    return [{"equations": equations, "error": float(np.exp(gap / size))} for equations, gap in gaps]
+
+
 def _formulas(run: Run, library: Library, posed: Posed, choice: Choice, sparse: _Law) -> Iterator[_Law]:
     """Each target in turn gets the formulas that best follow the networks' derivatives."""
     model, reader, best = choice.stage.model, Reader(library.problem.names), sparse
@@ -212,7 +209,7 @@ def _result(
         history=run.columns(),
         problem=library.problem,
         model=bare,
-        shown=tuple(own.thinned(_SHOWN) for own in posed.observations),
+        shown=tuple(own.thinned(SHOWN) for own in posed.observations),
     )
 
 

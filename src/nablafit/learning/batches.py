@@ -13,7 +13,7 @@ from nablafit.recurrent.neural import Neural
 
 _ANCHORED = 10
 """How many samples the `initial` term covers."""
-_MEASURED_OUTLIER, _GENERATED_OUTLIER = 3.0, 3.0
+_OUTLIER = 3.0
 
 
 class Batches:
@@ -116,9 +116,9 @@ def discounted(batch: Batch, misfits: Array) -> Batch:
     the equations are singular, as a root is at zero.
     """
     factors = np.ones(len(misfits))
-    for kind, ratio in ((~batch.is_generated, _MEASURED_OUTLIER), (batch.is_generated, _GENERATED_OUTLIER)):
+    for kind in (~batch.is_generated, batch.is_generated):
         if kind.any():
-            factors[kind] = np.fmin(1, ratio**2 * np.quantile(misfits[kind], 0.7) / misfits[kind])
+            factors[kind] = np.fmin(1, _OUTLIER**2 * np.quantile(misfits[kind], 0.7) / misfits[kind])
     return batch._replace(
         data_weights=batch.data_weights * factors[:, None, None],
         initial_weights=batch.initial_weights * factors[:, None, None],

@@ -1,7 +1,6 @@
 """The notation as MathML, just as it was written. The markup is built as a tree, so text stays text."""
 
 import re
-import unicodedata
 from typing import Any
 from xml.etree.ElementTree import Element, tostring
 
@@ -9,6 +8,10 @@ from nablafit.notation.syntax import PLAIN_DIGITS, parse
 
 _SIGNS = {"-": "−", "*": "⋅", "<=": "≤", ">=": "≥", "==": "="}
 _OPERATORS = {"grad": "∇", "div": "∇⋅", "curl": "∇×", "lap": "∇²"}
+_GREEK = "alpha beta gamma delta epsilon zeta eta theta kappa lambda mu nu xi pi rho sigma tau phi chi psi omega"
+_LETTERS = dict(zip(_GREEK.split(), "αβγδεζηθκλμνξπρστφχψω", strict=True))
+# The other capitals look Latin, and `Nu` is a number of its own.
+_LETTERS |= {name.title(): own.upper() for name, own in _LETTERS.items() if own in "γδθλξπσφψω"} | {"inf": "∞"}
 _FENCES = {"abs": "||"}
 
 
@@ -32,11 +35,7 @@ def _symbol(name: str) -> Element:
     """A spelled-out Greek letter becomes the letter, and closing digits or what follows `_` a subscript."""
     if parts := re.fullmatch(r"([^_]+)_(.+)", name) or re.fullmatch(r"(\D+)(\d+)", name):
         return _tag("msub", _symbol(parts[1]), _tag("mi", parts[2], mathvariant="normal"))
-    case, letter = "CAPITAL" if name[0].isupper() else "SMALL", name.upper().replace("LAMBDA", "LAMDA")
-    try:
-        return _tag("mi", "∞" if name == "inf" else unicodedata.lookup(f"GREEK {case} LETTER {letter}"))
-    except KeyError:
-        return _tag("mi", name)
+    return _tag("mi", _LETTERS.get(name, name))
 
 
 def _listed(nodes: Any, fences: str = "()", between: Element | None = None) -> Element:

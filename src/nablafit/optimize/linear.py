@@ -2,82 +2,38 @@
 
 import abc
 import functools
-import os
-import threading
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+import operator
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.linalg import lapack
-from threadpoolctl import ThreadpoolController
 
 from nablafit.arrays import Array
+from nablafit.optimize.threads import CORES, shared_out
 
 Blocks = Sequence[tuple[Array, Array]]
 """Groups of parameters, each with the only rows that it touches."""
 
-_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _WORK_PER_THREAD = 1e7
 _GRAM_DAMPING = 1e-14
 PRECISE_DAMPING = 1e-20
 
 
-@functools.cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_CORES, "nablafit-gram")
-
-
-class _SerialBlas:
-    """Holds BLAS to one thread while any solve runs, and gives the host program its setting back afterwards.
-
-    BLAS's own threads spin after each call and starve XLA's. The threads of our pool sleep instead.
-    """
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._users = 0
-
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        with self._lock:
-            if not self._users:
-                self._limit = ThreadpoolController().limit(limits=1, user_api="blas")
-            self._users += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._users -= 1
-                if not self._users:
-                    self._limit.restore_original_limits()
-
-
-serial_blas = _SerialBlas()
-
-
 def gram(matrix: Array) -> Array:
-    """`matrix @ matrix.T`. NumPy sends that product to BLAS's `syrk`, and releases the interpreter meanwhile."""
+    """`matrix @ matrix.T`, which NumPy sends to BLAS's `syrk`."""
     size, length = matrix.shape
-    threads = int(min(_CORES, size * size * length / _WORK_PER_THREAD, max(2, 2 * length / max(size, 1))))
+    threads = int(min(CORES, size * size * length / _WORK_PER_THREAD, max(2, 2 * length / max(size, 1))))
     if threads < 2:
         return matrix @ matrix.T
-    first, *rest = np.array_split(matrix, threads, axis=1)
-    others = [_pool().submit(np.matmul, part, part.T) for part in rest]
-    total = first @ first.T
-    for other in others:
-        total += other.result()
-    return total
+    return functools.reduce(operator.iadd, shared_out(lambda part: part @ part.T, np.array_split(matrix, threads, 1)))
 
 
 def product(left: Array, right: Array) -> Array:
     """`left @ right`, with the rows shared among the cores if it is large."""
-    threads = int(min(_CORES, len(left) * right.size / _WORK_PER_THREAD))
+    threads = int(min(CORES, len(left) * right.size / _WORK_PER_THREAD))
     if threads < 2:
         return left @ right
-    first, *rest = np.array_split(left, threads)
-    others = [_pool().submit(np.matmul, part, right) for part in rest]
-    return np.concatenate([first @ right, *(other.result() for other in others)])
+    return np.concatenate(shared_out(lambda part: part @ right, np.array_split(left, threads)))
 
 
 def _block_gram(matrix: Array, blocks: Blocks) -> Array:

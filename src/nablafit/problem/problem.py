@@ -123,7 +123,7 @@ class Problem:
     def changed(self, reach: float | None = None, **keys: Any) -> "Problem":
         """The problem with other keys, or with its infinite ranges cut off elsewhere. No file is read again."""
         other = Problem(None, replace(self.kept, reach=reach or self.kept.reach), **dict(self.spec) | keys)
-        vars(other).update(tables=self.tables, logs=self.logs, reference=self.reference)
+        vars(other).update(tables=self.tables, logs=self.logs, reference=self.reference, folder=self.folder)
         return other
 
     @property

@@ -29,10 +29,8 @@ def _written(
     runtime, _ = (optional(own, "onnx onnxruntime") for own in ("onnxruntime", "onnx"))
     from nablafit.results.graphs import graph
 
-    content, options = graph(function, shapes, title), runtime.SessionOptions()
-    # Its optimizer folds some factors into single-precision attributes.
-    options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-    session = runtime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+    content = graph(function, shapes, title)
+    session = runtime.InferenceSession(content, providers=["CPUExecutionProvider"])
     with replacing(path) as whole:
         whole.write_bytes(content)
     names = [own.name for own in session.get_outputs()]

@@ -23,6 +23,8 @@ from nablafit.results.result import Result
 if TYPE_CHECKING:
     from nablafit.report.plot import Panel
 
+SHOWN = 1000
+"""How many measurements of each quantity a result keeps for its report."""
 _GRID_POINTS = 300_000
 
 

@@ -15,7 +15,7 @@ from nablafit.networks.model import Model
 from nablafit.problem.posed import Posed, pose
 from nablafit.problem.problem import Problem
 from nablafit.problem.reference import Known
-from nablafit.results.solution import Solution
+from nablafit.results.solution import SHOWN, Solution
 from nablafit.solving.architecture import check_size, customised, effort_of
 from nablafit.solving.baseline import train_baseline
 from nablafit.solving.formulation import formulate
@@ -30,8 +30,6 @@ from nablafit.training.session import training_session, warn_unless_converged
 from nablafit.verdict.agreement import scores
 from nablafit.verdict.measure import relative_error
 from nablafit.verdict.status import Findings, Verdict, judge
-
-_SHOWN = 1000
 
 
 def solve(
@@ -124,7 +122,7 @@ def _result(run: Run, posed: Posed, found: Findings, baseline: tuple[Model, floa
         problem=problem,
         model=model,
         baseline=baseline[0] if baseline else None,
-        shown=tuple(own.thinned(_SHOWN) for own in posed.observations),
+        shown=tuple(own.thinned(SHOWN) for own in posed.observations),
     )
 
 

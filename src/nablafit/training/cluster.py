@@ -77,11 +77,9 @@ def joined(job: str) -> Iterator[None]:
         raise ProblemError(f"--cluster: {error} Start the command with srun.") from None
     try:
         yield
-    except ProblemError:
-        raise
     except (jax.errors.JaxRuntimeError, ValueError) as error:
-        cause = shorten(str(error), 200)
-        print(f"error: the job broke off, as when a process is lost ({cause}). Go on with --resume.", file=sys.stderr)
-        sys.stderr.flush()
-        # A normal exit would wait for the lost process.
-        os._exit(1)
+        is_input = isinstance(error, ProblemError)
+        lost = f"the job broke off, as when a process is lost ({shorten(str(error), 200)}). Go on with --resume."
+        print(f"error: {error if is_input else lost}", file=sys.stderr, flush=True)
+        # A normal exit would wait for the other processes.
+        os._exit(2 if is_input else 1)

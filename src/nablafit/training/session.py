@@ -13,7 +13,7 @@ import numpy as np
 
 from nablafit.arrays import Array
 from nablafit.errors import ConvergenceWarning
-from nablafit.optimize.linear import serial_blas
+from nablafit.optimize.threads import serial_blas
 from nablafit.problem.schema import Training
 from nablafit.report.progress import Progress, showing_progress
 from nablafit.results.result import Result

@@ -18,8 +18,8 @@ Status = Literal["converged", "misfit", "unconverged"]
 Stop = Literal["time", "steps", "patience", "stall", "interrupt"]
 
 ADVICE: dict[Stop, str] = {
-    "time": "The time limit was reached. Go on with --resume, or raise the time limit or the tolerance.",
-    "interrupt": "Training was interrupted. Go on with --resume.",
+    "time": "The time limit was reached. Raise it, or the tolerance.",
+    "interrupt": "Training was interrupted.",
     "steps": "The steps ran out. Raise `steps` under [training], or leave it and `optimizer` out.",
     "patience": "Early stopping ended the training. Raise `patience`, lower `min_delta`, or leave `optimizer` out.",
     "stall": "Training stopped making progress. Look for a jump, a singular corner or a very narrow feature, "

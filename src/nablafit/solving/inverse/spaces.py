@@ -62,8 +62,7 @@ def _first_noise(sensor: Sensor) -> float:
     own = sensor.observation
     if own.weight:
         return float(np.sqrt(sensor.size / own.weight))
-    spread = float(np.std(own.values)) or sensor.least_noise
-    return own.noise or max(scatter(sensor) or _FIRST_NOISE * spread, sensor.least_noise)
+    return own.noise or max(scatter(sensor) or _FIRST_NOISE * own.spread, sensor.least_noise)
 
 
 def refined(run: Run, fit: Fit, terms: int) -> Fit:
@@ -92,7 +91,7 @@ def can_halve(fit: Fit) -> bool:
     return axis is not None and box.length(axis) > 1e3 * SHORTEST * formulation.domain.length(axis)
 
 
-def halved(run: Run, fit: Fit, effort: int = 0) -> Iterator[Fit]:
+def halved(run: Run, fit: Fit) -> Iterator[Fit]:
     """Two windows in place of one, cut at an event if one lies near the middle."""
     window = fit.survey.window
     axis = str(window.formulation.axis)
@@ -106,7 +105,7 @@ def halved(run: Run, fit: Fit, effort: int = 0) -> Iterator[Fit]:
         if tangents_of(fit.networks) and run.formulation.dimension == 1:
             yield _copied(run, fit, box, {own: scale / 8 for own, scale in fit.survey.scaling.scales.items()})
         else:
-            yield start_fit(run, Window(window.formulation, box), Guess(fit.networks, fit.survey.scaling), effort)
+            yield start_fit(run, Window(window.formulation, box), Guess(fit.networks, fit.survey.scaling))
 
 
 def grown(run: Run, fit: Fit, effort: int) -> Fit:
