@@ -123,7 +123,8 @@ def formulate(posed: Posed, estimates: Estimates, instead: Sequence[Term] = ()) 
     offsets = dict.fromkeys(pieces, 0.0) | prescribed_means(pieces, blocks)
     layers = () if domain.shape or domain.parts else tuple(find_layers(blocks, offsets, domain, time))
     is_backward = axis == "t" and not time and all(_is_causal(term, domain, "t", 1) for term in terms)
-    seams = find_seams(known, domain, str(axis), is_backward) if time or is_backward else ()
+    tapered = [own.axis for own in layers if isinstance(own, Taper)]
+    seams = find_seams(known, domain, str(axis), is_backward, tapered) if time or is_backward else ()
     is_linear_wave = (
         len(domain.axes) == 2
         and not (seams or layers or domain.shape or domain.parts)

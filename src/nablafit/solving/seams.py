@@ -3,7 +3,7 @@
 No smooth network fits the layer that grows from such a place, so its known shape becomes one of the inputs.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -60,7 +60,9 @@ class Seam:
         return np.minimum(1, age / mature) ** (self.roughness / 2)
 
 
-def find_seams(terms: Sequence[Term], domain: Box, time: str, is_backward: bool) -> tuple[Seam, ...]:
+def find_seams(
+    terms: Sequence[Term], domain: Box, time: str, is_backward: bool, tapered: Container[str]
+) -> tuple[Seam, ...]:
     reduced, starts = without_fluxes(terms), dict(_starts(terms, time))
     # A flux that is a field of its own is one derivative rougher than the field that it comes from.
     terms, extra = reduced, len(reduced) < len(terms)
@@ -74,7 +76,7 @@ def find_seams(terms: Sequence[Term], domain: Box, time: str, is_backward: bool)
             corner = _Corner(
                 domain.part(field.region), time, domain.ranges[time][is_backward], axis, starts, {field: rate}
             )
-            for position, roughness in (*corner.breaks(start), *corner.clashes(terms, field)):
+            for position, roughness in (*corner.breaks(start), *corner.clashes(terms, field, axis in tapered)):
                 diffusivity = float(np.median(corner.along(slope(rate, curvature), position)))
                 known = seams.get((axis, position, field.region))
                 if 0 < (-diffusivity if is_backward else diffusivity) < np.inf and (
@@ -144,8 +146,11 @@ class _Corner:
                     yield position, roughness
                     break
 
-    def clashes(self, terms: Sequence[Term], field: Field) -> Iterator[tuple[float, int]]:
-        """Faces whose condition the starting value does not meet, or would leave at once."""
+    def clashes(self, terms: Sequence[Term], field: Field, is_tapered: bool) -> Iterator[tuple[float, int]]:
+        """Faces whose condition the starting value does not meet, or would leave at once.
+
+        A flux that only drifts away is too mild to need inputs, unless it enters through a narrow face, as of a well.
+        """
         for term in terms:
             pins = dict(term.place.pinned)
             own = [value for value in term.values if value.field == field]
@@ -162,5 +167,5 @@ class _Corner:
                 )
                 if gaps[0] > _MISMATCH * size:
                     yield pins[self.axis], max(0, 2 - order)
-                elif gaps[1] > _MISMATCH * size and order <= 1:
+                elif gaps[1] > _MISMATCH * size and order <= is_tapered:
                     yield pins[self.axis], 0
