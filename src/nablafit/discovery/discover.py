@@ -32,7 +32,7 @@ from nablafit.verdict.status import Findings, Verdict
 
 _HELD_OUT = 0.1
 _FIRST_HARDNESS = 0.03
-_SURE, _UNLIKELY = 0.8, 0.3
+_SURE, _UNLIKELY = 0.8, 0.5
 _WORSE, _NOTICEABLE = 3, 0.02
 """Held-out data may be missed by so many times the noise, or by this share of their spread."""
 

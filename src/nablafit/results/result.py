@@ -3,6 +3,7 @@
 import abc
 import importlib
 import os
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -111,7 +112,8 @@ class Result(abc.ABC):
         """Draw the panels of the report, and return their Matplotlib axes.
 
         `of` keeps the panels with that title, such as "u" or "loss". `ax` is one or more axes of yours, which are
-        filled in order. Without it they go into a new pyplot figure, or with `path` into that file.
+        filled in order. Without it they go into a new figure, which is pyplot's if that or a notebook is in use.
+        `path` saves the figure.
         """
         from matplotlib.axes import Axes
         from matplotlib.figure import Figure
@@ -123,7 +125,9 @@ class Result(abc.ABC):
             titles = list(dict.fromkeys(own.title for own in everything))
             raise ProblemError(f"there is no panel `{of}`. {nearest(str(of), titles, 'They are ' + ', '.join(titles))}")
         if ax is None:
-            figure = Figure() if path else importlib.import_module("matplotlib.pyplot").figure()
+            # Importing pyplot would settle the backend of a program that has not asked for it.
+            is_shown = not path and bool({"matplotlib.pyplot", "ipykernel"} & sys.modules.keys())
+            figure = importlib.import_module("matplotlib.pyplot").figure() if is_shown else Figure()
             ax = lay_out(figure, self._heading(), len(panels))
         used = ([ax] if isinstance(ax, Axes) else list(getattr(ax, "flat", ax)))[: len(panels)]
         for axes, panel in zip(used, panels, strict=False):
