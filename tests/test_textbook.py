@@ -52,7 +52,9 @@ def test_a_baseline_has_no_loss_and_no_worth(spring):
     assert "Without the equations" in result.messages[0]
 
 
-@pytest.mark.parametrize("training", [{"layers": [1000, 1000]}, {"layers": [64, 64], "points": 500_000}])
+@pytest.mark.parametrize(
+    "training", [{"layers": [1000, 1000]}, {"layers": [64, 64], "points": 500_000, "optimizer": "adam"}]
+)
 def test_sizes_past_the_limits_are_refused(spring, training):
     with pytest.raises(ProblemError, match="limit"):
         solve(Problem(**spring, training=training))
