@@ -126,3 +126,9 @@ def test_the_sheet_that_has_the_columns(tmp_path):
         read_columns(path, ["t"])
     with pytest.raises(ProblemError, match="no sheet `three`"):
         read_columns(path, ["t"], sheet="three")
+
+
+def test_a_row_of_dashes_is_not_a_measurement(tmp_path):
+    (path := tmp_path / "units.csv").write_text("t,y\n0,1\n-,-\n1,2\n")
+    with pytest.raises(ProblemError, match="`-`"):
+        read_columns(path, ["t", "y"])

@@ -19,7 +19,7 @@ HEADER_WITHIN = 100
 _COMMENT = re.compile(r"#(?![A-Z][A-Z/0]+[!?]?$|#+$)")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
-_MISSING = frozenset({"NA", "N/A", "n/a", "n.a.", "-", "–", "—"})
+_MISSING = frozenset({"NA", "N/A", "n/a", "n.a."})
 
 Row = tuple[int, list[str]]
 """A line number and the cells on that line."""
