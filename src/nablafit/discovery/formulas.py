@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import least_squares
 
-from nablafit.arrays import Array
+from nablafit.arrays import Array, rms
 
 _FORMS: dict[str, tuple[Callable[[Array, float], Array], int]] = {
     "{x}/({k} + {x})": (lambda x, k: x / (k + x), 1),
@@ -49,12 +49,12 @@ def _rough(
     variables: Mapping[str, Array], plain: Mapping[str, Array], values: Array, extra: int, name: str
 ) -> Iterator[tuple[float, Callable[[], Candidate]]]:
     for (form, (function, power)), variable, factor in itertools.product(_FORMS.items(), variables, plain):
+        text = f"{factor}*" * (factor != "1") + form.format(x=variable, k=name)
+        starts = _TRIALS * np.float64(rms(variables[variable])) ** power
         for others in itertools.combinations(plain, extra):
-            text = f"{factor}*" * (factor != "1") + form.format(x=variable, k=name)
             shape = _Shape(
                 function, variables[variable], plain[factor], {own: plain[own] for own in others}, values, text
             )
-            starts = _TRIALS * np.sqrt(np.mean(variables[variable] ** 2)) ** power
             errors = [float(np.linalg.norm(shape.fitted(start)[0])) for start in starts]
             yield min(errors), functools.partial(shape.polished, starts[np.argmin(errors)])
 

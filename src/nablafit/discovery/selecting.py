@@ -51,7 +51,7 @@ class _Linearised:
     """What a term must take off the logarithm of the loss."""
 
     def cheapest(self, subsets: Iterable[Subset]) -> Subset:
-        return min(subsets, key=lambda own: np.log(self.quadratic.loss(own)) + self.price * len(own))
+        return min(subsets, key=lambda own: self.quadratic.cost(own, self.price))
 
 
 def select(run: Run, hardening: Hardening, stage: Stage, targets: int) -> Choice | None:

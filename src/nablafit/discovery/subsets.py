@@ -1,6 +1,7 @@
 """Which few of many coefficients to keep, when the loss is a quadratic in them."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -25,6 +26,10 @@ class Quadratic:
 
     def loss(self, subset: Subset) -> float:
         return max(self.rest - float(self.load[list(subset)] @ self.solve(subset)), 1e-13 * self.rest)
+
+    def cost(self, subset: Subset, price: float) -> float:
+        """The logarithm of the loss, plus `price` for each coefficient."""
+        return float(np.log(self.loss(subset))) + price * len(subset)
 
     def extended(self, subset: Subset, barred: Subset = ()) -> Subset:
         """With the one more that lowers the loss most."""
@@ -62,11 +67,8 @@ class Quadratic:
         return best
 
     def best_near(self, subset: Subset, price: float) -> Subset:
-        """Add, drop and swap while that pays, where each coefficient costs `price` in the logarithm of the loss."""
-
-        def cost(own: Subset) -> float:
-            return float(np.log(self.loss(own))) + price * len(own)
-
+        """Add, drop and swap while that pays."""
+        cost = partial(self.cost, price=price)
         while True:
             smaller = [_without(subset, own) for own in subset]
             rival = min([*smaller, *map(self.extended, (subset, *smaller)[len(subset) == len(self.load) :])], key=cost)
